@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from barelens.chains.chain import read_chain
+from barelens.chains.convergence import markov_convergence
 from barelens.core.errors import InputError
-from barelens.framework.chain import read_chain
-from barelens.framework.convergence import markov_convergence
 from barelens.framework.launch import load_pipeline, run_pipeline
 from barelens.framework.replay import Replay
 from helpers import BIN, barelens, cosmosis, moments

@@ -9,9 +9,9 @@ import pytest
 from scipy.special import logsumexp
 
 import peer
+from barelens.chains.chain import read_chain
 from barelens.core.cache import digest
 from barelens.core.errors import InputError
-from barelens.framework.chain import read_chain
 from barelens.framework.launch import load_pipeline, run_pipeline
 from barelens.framework.replay import Replay
 from barelens.framework.steps.two_point_likelihood import TwoPointStep

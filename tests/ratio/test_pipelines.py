@@ -10,7 +10,7 @@ from cosmosis import Inifile, LikelihoodPipeline
 from scipy.special import softmax
 
 from barelens import InputError, ratio_posterior
-from barelens.framework.chain import read_chain
+from barelens.chains.chain import read_chain
 from barelens.ratio import checks, cmb_lensing
 from barelens.ratio.geometry import Geometry
 from barelens.ratio.groups import Settings

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.colors import to_hex
 from scipy.stats import chi2
 
-from barelens.framework.chain import read_chain
+from barelens.chains.chain import read_chain
 from barelens.framework.replay import Replay
 from barelens.framework.steps.amplitude_cells import CellsStep
 from barelens.report.analysis import planck

@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Print the significance of the disagreement: overall, by region and by cell."""
-    from barelens.framework.chain import read_chain
+    from barelens.chains.chain import read_chain
     from barelens.framework.reconstruct import compare_model, reconstruct, residual_departures
     from barelens.framework.replay import Replay
     from barelens.universe.boltzmann import cached_universe

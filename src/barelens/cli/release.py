@@ -18,7 +18,7 @@ def run(arguments: Namespace) -> None:
     """Write the release."""
     refuse_overwrite(arguments.output, overwrite=arguments.overwrite)
 
-    from barelens.framework.chain import read_chain
+    from barelens.chains.chain import read_chain
     from barelens.framework.publish import make_release
 
     release = make_release(read_chain(arguments.chain), arguments.credit)

@@ -8,7 +8,7 @@ from typing import Any
 
 from cosmosis import Inifile, LikelihoodPipeline, logs, run_cosmosis
 
-from barelens.framework.chain import Chain, read_chain
+from barelens.chains.chain import Chain, read_chain
 
 Settings = Mapping[str, object] | None
 """Overrides by ``section.name``, as for ``cosmosis -p`` or ``-v``."""

@@ -4,20 +4,25 @@ import fcntl
 import shutil
 import time
 from pathlib import Path
+from typing import Any
 
+from barelens.chains.chain import read_header
+from barelens.chains.record import Record, difference, find_record
 from barelens.core.errors import InputError
 from barelens.core.files import atomic_path
 from barelens.core.processes import rank
-from barelens.framework.chain import read_header
-from barelens.framework.record import find_record
 
 _ENSEMBLES = {"emcee", "autoemcee", "zeus"}
 _RESUMABLE = {*_ENSEMBLES, "metropolis", "nautilus", "multinest", "polychord"}
 
 
-def protect_output(filename: Path, sampler: str, fingerprint: str, *, resume: bool) -> None:
+def protect_output(pipeline: Any, record: Record) -> None:
     """Check a chain that is to be resumed; copy one that is to be replaced to ``previous/``."""
-    if sampler == "test":
+    ini = pipeline.options
+    filename = ini.get("output", "filename", fallback="")
+    sampler = ini.get("runtime", "sampler", fallback="test").split()[-1]
+    resume = ini.getboolean("runtime", "resume", fallback=False)
+    if sampler == "test" or not filename:
         return
     stem = str(filename).removesuffix(".txt")
     own = [Path(f"{stem}_{rank() + 1}.txt")] if sampler == "metropolis" else []
@@ -25,7 +30,7 @@ def protect_output(filename: Path, sampler: str, fingerprint: str, *, resume: bo
         if not (path.is_file() and path.stat().st_size):
             continue
         if resume and sampler in _RESUMABLE:
-            _prepare_to_resume(path, sampler, fingerprint)
+            _prepare_to_resume(path, sampler, record)
         else:
             _keep_copy(path)
 
@@ -39,7 +44,7 @@ def _keep_copy(path: Path) -> None:
     print(f"A copy of the existing {path} is kept as {copy}")
 
 
-def _prepare_to_resume(path: Path, sampler: str, fingerprint: str) -> None:
+def _prepare_to_resume(path: Path, sampler: str, record: Record) -> None:
     """Refuse another model's chain, and drop the unfinished step that a killed run leaves."""
     header, metadata = read_header(path)
     with path.open("rb+") as file:
@@ -55,9 +60,9 @@ def _prepare_to_resume(path: Path, sampler: str, fingerprint: str) -> None:
             if line.endswith(b"\n") and not line.startswith(b"#"):
                 ends.append(position)
         if ends:
-            record = find_record(header, path) or {}
+            old = find_record(header, path) or {}
             family = "emcee" if sampler == "autoemcee" else sampler
-            if record.get("fingerprint") != fingerprint or metadata.get("sampler") != family:
+            if difference(old, record) or metadata.get("sampler") != family:
                 raise InputError(
                     f"cannot resume {path}: it has other data, options, parameters or sampler; "
                     "restore them, or change [output] filename"

@@ -7,8 +7,8 @@ from importlib.metadata import version
 import numpy as np
 
 from barelens.cells.theory import AmplitudeTheory
+from barelens.chains.chain import Chain
 from barelens.core.errors import InputError
-from barelens.framework.chain import Chain
 from barelens.framework.replay import Replay
 from barelens.framework.steps.amplitude_cells import AMPLITUDES, CellsStep
 from barelens.framework.steps.survey import SurveyStep

@@ -9,10 +9,10 @@ from barelens.cells.departures import Comparison, compare, departures
 from barelens.cells.marginal import MarginalLikelihood
 from barelens.cells.reconstruction import Reconstruction
 from barelens.cells.theory import AmplitudeTheory
+from barelens.chains.chain import read_chain
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.core.processes import rank
-from barelens.framework.chain import read_chain
 from barelens.framework.replay import Replay
 from barelens.framework.steps.amplitude_cells import AMPLITUDES, SMOOTHNESS, CellsStep
 from barelens.framework.steps.cosmology import CosmologyStep

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cosmosis import Inifile, LikelihoodPipeline, logs
 
+from barelens.chains.chain import Chain
 from barelens.core.errors import InputError
 from barelens.core.layout import shipped_folder
-from barelens.framework.chain import Chain
 from barelens.framework.datablock import Block
 from barelens.framework.step import Context, StepT
 

@@ -14,10 +14,10 @@ from cosmosis.samplers import ParallelSampler
 from pydantic import Field
 from tqdm import tqdm
 
+from barelens.chains.convergence import after_burn_in, markov_convergence
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.core.options import Options
-from barelens.framework.convergence import after_burn_in, markov_convergence
 from barelens.framework.exploration import explore, search_size
 from barelens.framework.proposals import Coordinates, Mixture
 from barelens.framework.step import plain_errors

@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from pathlib import Path
 from types import TracebackType
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -13,6 +12,7 @@ import numpy as np
 from cosmosis import DataBlock, LikelihoodPipeline, option_section
 from tqdm import tqdm
 
+from barelens.chains.record import attach_record
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.core.options import Options
@@ -20,7 +20,6 @@ from barelens.core.processes import abort_other_ranks, limit_threads, rank
 from barelens.framework.datablock import Block
 from barelens.framework.output import protect_output
 from barelens.framework.parameters import Key, Parameters
-from barelens.framework.record import attach_record
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 StepT = TypeVar("StepT", bound="Step[Any]")
@@ -226,10 +225,8 @@ class Context:
             s.name: {"options": s.options.model_dump(mode="json"), **s.record()} for s in self.steps
         }
         foreign = [m.name for m in self.pipeline.modules if m not in self._ours]
-        fingerprint = attach_record(self.ini, steps, self.parameters.describe(), foreign)
-        if filename := self.ini.get("output", "filename", fallback=""):
-            resume = self.ini.getboolean("runtime", "resume", fallback=False)
-            protect_output(Path(filename), self.samplers[-1], fingerprint, resume=resume)
+        record = attach_record(self.ini, steps, self.parameters.describe(), foreign)
+        protect_output(self.pipeline, record)
         self.last = step
         shown = rank() == 0 and "autoemcee" not in self.samplers
         self.progress = tqdm(unit=" calls", delay=3, leave=False, disable=None if shown else True)

@@ -8,9 +8,9 @@ import numpy as np
 
 from barelens.cells.departures import Comparison
 from barelens.cells.reconstruction import Reconstruction
+from barelens.chains.chain import Chain, read_chain
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
-from barelens.framework.chain import Chain, read_chain
 from barelens.framework.parameters import read
 from barelens.framework.reconstruct import compare_model, reconstruct, residual_departures
 from barelens.framework.replay import Replay

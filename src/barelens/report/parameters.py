@@ -9,8 +9,8 @@ import numpy as np
 
 from barelens.cells.grid import physical_alignment
 from barelens.cells.reconstruction import PRIOR_DOMINATED
+from barelens.chains.chain import Chain
 from barelens.core.arrays import Array
-from barelens.framework.chain import Chain
 from barelens.framework.datablock import ALIGNMENT, CALIBRATION, COSMOLOGY, SHIFTS
 from barelens.framework.steps.amplitude_cells import AMPLITUDES, SMOOTHNESS
 from barelens.framework.steps.lensing_ratio import LENS_SHIFTS, RATIOS

@@ -197,6 +197,7 @@ def _combine(surveys: list[Survey]) -> Survey:
         simulated=any(survey.simulated for survey in surveys),
         credit="; ".join(survey.credit for survey in surveys if survey.credit),
         notes=tuple(notes),
+        parts=tuple(surveys),
     )
 
 

@@ -126,6 +126,8 @@ class Survey:
     credit: str = ""
     notes: tuple[str, ...] = ()
     """What a reader left out or repaired, to be told to the user."""
+    parts: tuple["Survey", ...] = ()
+    """The independent surveys that this one combines, in the order of their bins and points."""
 
     @property
     def bin_count(self) -> int:

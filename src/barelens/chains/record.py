@@ -18,8 +18,8 @@ Record = dict[str, Any]
 
 def attach_record(
     ini: Any, steps: dict[str, Any], parameters: list[dict[str, Any]], foreign: list[str]
-) -> str:
-    """Put the record in `ini`, which CosmoSIS copies to the chain, and return its fingerprint."""
+) -> Record:
+    """Put the record in `ini`, which CosmoSIS copies to the chain, and return it."""
     model = {"steps": steps, "parameters": parameters, "foreign_modules": foreign}
     fingerprint = _fingerprint(model)
     record = {
@@ -34,7 +34,13 @@ def attach_record(
     if not ini.has_section(SECTION):
         ini.add_section(SECTION)
     ini.set(SECTION, KEY, text)
-    return fingerprint
+    return record
+
+
+def difference(old: Record, new: Record) -> str:
+    """Return why a run with the `new` record cannot continue the `old` one's chain, or ''."""
+    same = old.get("fingerprint") == new["fingerprint"]
+    return "" if same else "it has other data, options or parameters"
 
 
 def _fingerprint(model: Record) -> str:

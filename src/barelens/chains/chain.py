@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from barelens.core.arrays import Array, IntArray
-from barelens.core.errors import InputError
-from barelens.framework.convergence import (
+from barelens.chains.convergence import (
     Convergence,
     after_burn_in,
     markov_convergence,
     weighted_convergence,
 )
-from barelens.framework.record import Record, find_record
+from barelens.chains.record import Record, find_record
+from barelens.core.arrays import Array, IntArray
+from barelens.core.errors import InputError
 
 _MARKOV = {"emcee", "zeus", "metropolis"}
 _FISHER_DRAWS = 10_000
@@ -35,7 +35,7 @@ class Chain:
     """They sum to 1."""
     convergence: Convergence
     record: Record
-    """See `barelens.framework.record`."""
+    """See `barelens.chains.record`."""
 
     @property
     def samples(self) -> Array:

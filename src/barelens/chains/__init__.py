@@ -1,0 +1,1 @@
+"""Chains on disk: their samples, their convergence and the record in their header."""
