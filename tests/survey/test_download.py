@@ -1,6 +1,7 @@
 """Downloads, against servers on the loopback interface only."""
 
 import hashlib
+import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -21,15 +22,17 @@ CONTENT = b"shear" * 1000
 @pytest.fixture
 def server(monkeypatch):
     """Serve CONTENT, and make it the content of every public file."""
-    state = SimpleNamespace(asked=[], body=CONTENT, status=200, missing=0)
+    state = SimpleNamespace(asked=[], body=CONTENT, status=200, missing=0, faults=[])
+    monkeypatch.setattr(download, "PAUSES", (0, 0), raising=False)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             state.asked.append(self.path)
-            self.send_response(state.status)
-            self.send_header("Content-Length", str(len(state.body) + state.missing))
+            now = SimpleNamespace(**vars(state) | (state.faults.pop() if state.faults else {}))
+            self.send_response(now.status)
+            self.send_header("Content-Length", str(len(now.body) + now.missing))
             self.end_headers()
-            self.wfile.write(state.body)
+            self.wfile.write(now.body)
 
         def log_message(self, *arguments):
             pass
@@ -51,6 +54,29 @@ def test_many_callers_download_once(server, monkeypatch):
         paths = set(pool.map(public_file, [NAME] * 4))
     assert [path.read_bytes() for path in paths] == [CONTENT]
     assert server.asked == [f"/publisher/{NAME}"]
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o007, 0o660)])
+def test_a_download_has_the_permissions_of_any_new_file(server, umask, mode):
+    before = os.umask(umask)
+    try:
+        assert public_file(NAME, mirror=server.url).stat().st_mode & 0o777 == mode
+    finally:
+        os.umask(before)
+
+
+@pytest.mark.parametrize("fault", [{"status": 503}, {"missing": 10}, {"body": b"busy"}])
+def test_a_passing_fault_is_retried(server, fault):
+    server.faults = [fault] * 2
+    assert public_file(NAME, mirror=server.url).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(404, 1), (500, 3)])
+def test_retries_end(server, status, attempts):
+    server.status = status
+    with pytest.raises(InputError, match=f"answered {status}"):
+        public_file(NAME, mirror=server.url)
+    assert len(server.asked) == attempts
 
 
 def test_a_damaged_cache_is_refilled(server):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,16 @@ from filelock import FileLock, Timeout
 
 from barelens.core.cache import cache_folder
 from barelens.core.errors import InputError, suggest
+from barelens.core.files import atomic_path
 
 TIMEOUT = 4.0
 """Seconds of silence after which a server, or another process's download, is given up."""
+
+PAUSES = (0.25, 0.75)
+"""Seconds to wait before each new attempt at a download."""
+
+_LARGEST = 2**26
+"""No public file has more bytes."""
 
 _GITHUB = "https://raw.githubusercontent.com"
 _LIBRARY = (
@@ -99,7 +107,7 @@ def public_file(name: str, *, mirror: str | None = None) -> Path:
     url = f"{mirror.rstrip('/')}/{name}" if mirror else PUBLIC_FILES[name].url
     path = _cache_path(name)
     try:
-        _download(url, path, PUBLIC_FILES[name].sha256)
+        _download(url, path, name)
     except (OSError, ValueError) as error:
         raise InputError(
             f"cannot download {name}{f' from {mirror}' if mirror else ''}: {_cause(error)}; "
@@ -109,29 +117,60 @@ def public_file(name: str, *, mirror: str | None = None) -> Path:
     return path
 
 
+def public_name(path: Path) -> str | None:
+    """Return the key in `PUBLIC_FILES` of a file with this content, whatever it is called."""
+    if not path.is_file() or path.stat().st_size > _LARGEST:
+        return None
+    with path.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    return next((name for name, known in PUBLIC_FILES.items() if known.sha256 == checksum), None)
+
+
 def _cache_path(name: str) -> Path:
     return cache_folder() / "data" / name
 
 
 def _is_intact(path: Path, name: str) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == PUBLIC_FILES[name].sha256
+    found = public_name(path)
+    return found is not None and PUBLIC_FILES[found].sha256 == PUBLIC_FILES[name].sha256
 
 
-def _download(url: str, path: Path, sha256: str) -> None:
-    import pooch
-
-    pooch.get_logger().setLevel("WARNING")
+def _download(url: str, path: Path, name: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        # The lock only spares the server, since pooch moves a checked file into place in one step.
-        # So ranks do not queue behind each other's time-outs.
-        with suppress(Timeout):
+        # The lock only spares the server, since a checked file is moved into place in one step.
+        # So ranks do not queue behind each other's time-outs, nor stop at another user's lock.
+        with suppress(Timeout, PermissionError):
             stack.enter_context(FileLock(f"{path}.lock", timeout=TIMEOUT))
-        downloader = pooch.HTTPDownloader(timeout=TIMEOUT)
-        pooch.retrieve(url, f"sha256:{sha256}", path.name, path.parent, downloader=downloader)
+        # A machine with no network waits out two silences, and no more.
+        deadline = time.monotonic() + 2 * TIMEOUT
+        for attempt, pause in enumerate((*PAUSES, None)):
+            try:
+                if not _is_intact(path, name):
+                    _fetch(url, path, name)
+                break
+            except (OSError, ValueError) as error:
+                late = attempt > 0 and time.monotonic() > deadline
+                if pause is None or late or not _may_pass(error):
+                    raise
+                time.sleep(pause)
+
+
+def _fetch(url: str, path: Path, name: str) -> None:
+    """Download once, to a file with the permissions that the user's umask gives."""
+    import pooch
+
+    with atomic_path(path) as scratch:
+        pooch.HTTPDownloader(timeout=TIMEOUT)(url, str(scratch), None)
+        if not _is_intact(scratch, name):
+            raise ValueError("wrong checksum")
+
+
+def _may_pass(error: OSError | ValueError) -> bool:
+    """Return whether another attempt might succeed."""
+    if (response := getattr(error, "response", None)) is not None:
+        return bool(response.status_code >= 500 or response.status_code in (408, 429))
+    return not (isinstance(error, OSError) and (isinstance(error, ValueError) or error.filename))
 
 
 def _cause(error: OSError | ValueError) -> str:
