@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,8 +9,9 @@ from hypothesis.extra.numpy import arrays
 
 from barelens.core import tables
 from barelens.core.errors import InputError
-from barelens.core.tables import read_matrix, read_table, read_vector
+from barelens.core.tables import read_array, read_matrix, read_table
 
+ROLES = {"z": "z", "theta": "theta"}
 VALUES = [[1, -2.5, 3e-6], [4, 0.5, 600]]
 
 
@@ -32,82 +36,112 @@ def saved(folder, text):
         "| 1 | -2.5 | 3e-6 |\n| 4 | 0.5 | 600 |\n",
         "\ufeff1 −2.5 3.0D-06\n4 0.5 6d2\n",
         "Survey of 2024\n\n# made by hand\n1 -2.5 3e-6 # first\n# between\n4 0.5 600\n",
+        "1\t\t-2.5\t3e-6\n4\t0.5\t600\n",
+        "```\n1\xa0-2.5\xa03e-6\n4 0.5 600\n```\n",
+        "| a | b | c |\n|---|--:|---|\n| 1 | -2.5 | 3e-6 |\n| 4 | 0.5 | 600 |\n",
+        "1 -2.5 3e-6 looks very odd indeed\n4 0.5 600\n",
+        "0,1,2\n1.0,-2.5,3e-06\n4.0,0.5,600.0\n",
+        ",0,1,2\n0,1.0,-2.5,3e-06\n1,4.0,0.5,600.0\n",
+        "\t0\t1\t2\n0\t1.0\t-2.5\t3e-06\n1\t4.0\t0.5\t600.0\n",
+        '"","V1","V2","V3"\n"1",1,-2.5,3e-06\n"2",4,0.5,600\n',
+        ",a,b,c\na,1,-2.5,3e-6\nb,4,0.5,600\n",
         "A title, with a comma,,,\n,,,\n1,-2.5,3e-6,\n4,0.5,600,\n",
     ],
 )
 def test_forms_of_one_table(tmp_path, text):
-    np.testing.assert_array_equal(read_table(saved(tmp_path, text)).values, VALUES)
+    np.testing.assert_array_equal(read_array(saved(tmp_path, text)), VALUES)
 
 
 @pytest.mark.parametrize(
     ("header", "separator", "names"),
     [
-        ("Z Bin1 BIN2", " ", ("z", "bin1", "bin2")),
-        ("# z bin1 bin2", ",", ("z", "bin1", "bin2")),
-        ("# z bin1 bin2\n# ------", " ", ("z", "bin1", "bin2")),
-        ("z bin1 bin2\n# written last week", " ", ("z", "bin1", "bin2")),
-        ('Title\n"z"; Bin 1 ;Bin 2', ";", ("z", "bin_1", "bin_2")),
-        ("z\tBin 1\tBin 2", "\t", ("z", "bin_1", "bin_2")),
-        ("theta [deg] xip xim", " ", ("theta_[deg]", "xip", "xim")),
-        ("z 1 2", " ", ("z", "1", "2")),
-        ("# only two", " ", ()),
+        ("Z Bin1 BIN2", " ", ["Z", "Bin1", "BIN2"]),
+        ("# z bin1 bin2", ",", ["z", "bin1", "bin2"]),
+        ("# Columns: z bin1 bin2", " ", ["z", "bin1", "bin2"]),
+        ("# z bin1 bin2\n# ------", " ", ["z", "bin1", "bin2"]),
+        ("z bin1 bin2\n# written last week", " ", ["z", "bin1", "bin2"]),
+        ('Title\n"z"; Bin 1 ;Bin 2', ";", ["z", "Bin 1", "Bin 2"]),
+        ("z\tBin 1\tBin 2", "\t", ["z", "Bin 1", "Bin 2"]),
+        ("theta [deg] xip xim", " ", ["theta [deg]", "xip", "xim"]),
+        ("theta,xip,xim\ndeg,-,-", ",", ["theta [deg]", "xip", "xim"]),
+        ("z 1 2", " ", ["z", "1", "2"]),
+        ("z 0.3 0.7", " ", ["z", "0.3", "0.7"]),
+        ("# only two", " ", []),
+        ("# made by hand", " ", []),
     ],
 )
 def test_headers(tmp_path, header, separator, names):
     body = "\n".join(separator.join(map(str, row)) for row in VALUES)
-    table = read_table(saved(tmp_path, f"{header}\n{body}"))
+    table = read_table(saved(tmp_path, f"{header}\n{body}"), ROLES)
     assert table.names == names
-    np.testing.assert_array_equal(table.values, VALUES)
+    np.testing.assert_array_equal(np.transpose(table.columns), VALUES)
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "is empty"),
-        ("a b\n# 1 2\n", "no row that holds only numbers"),
-        ("1 2\n\n3\n", "line 3: 1 values, but line 1 has 2"),
-        ("1,2.5,3\n4,,6\n", "line 2: a cell is empty"),
-        ("1 2\n3 x\n", "line 2: 'x' is not a number"),
-        ("1.O 2.0\n3.0 4.0\n", "line 1: .* neither numbers nor a title"),
-        ("x1.0 2.0 3.0\n3.0 4.0 5.0\n", "line 1: .* neither numbers nor a title"),
-        ("z,n\n#DIV/0!,1\n2.0,3\n", "line 2: .* neither numbers nor a title"),
-        ("1.0\n#N/A\n3.0\n", "line 2: '#N/A' is not a number"),
-        ("N/A\n3.0\n", "line 1: .* neither numbers nor a title"),
+        ("a b\n# 1 2\n", "no rows of numbers"),
+        ("1 2\n\n3\n", "line 3: '3' has 1 values, but another row has 2"),
+        ("1,2.5,3\n4,,6\n", "column 2, row 2: the cell is empty"),
+        ("1\t2.5\t3\n4\t\t6\n", "column 2, row 2: the cell is empty"),
+        ("1 2\n3 x\n", "column 2, row 2: 'x' is not a number"),
+        ("1.O 2.0\n3.0 4.0\n", "'1.O' is not a number"),
+        ("x1.0 2.0 3.0\n3.0 4.0 5.0\n", "'x1.0' is not a number"),
+        ("z,n\n#DIV/0!,1\n2.0,3\n", "column z, row 1: '#DIV/0!' is not a number"),
+        ("1.0\n#N/A\n3.0\n", "'#N/A' is not a number"),
+        ("N/A\n3.0\n", "'N/A' is not a number"),
+        ("a,b,c\n,,1\n2,3,4\n", "column a, row 1: the cell is empty"),
+        ("near 1 2\nfar 3 4\n", "'near' is not a number"),
         ("1,5\n2,25\n", "line 1: '1,5' may be one number or two"),
-        ("0.5;1,234\n", "line 1: '1,234' has a comma among decimal points"),
+        ("0\n1.5\n2.5\n", "line 1: '0' may be pandas' header or a row"),
+        ('a,b\n950,"1,900"\n800,"1,650"\n', "line 2: .* 1,900: thousands, or decimals"),
+        ("a\tb\n950\t1,900\n", "1,900: thousands, or decimals"),
+        ("a;b\n950;1.900\n", "1.900: thousands, or decimals"),
+        ("n,a,b\nx,1,2\ny,3,4\nMean,2,3\n", "line 4: 'Mean,2,3' looks like a summary"),
+        ("n,a,b\nx,1,2\n#2,3,4\ny,5,6\n", "line 3: '#2,3,4' may be a row or a comment"),
+        ('a,b\n1,2,"odd\n3,4\n5,6\n', "quotation mark"),
+        ("0.5;1,234\n", "line 1: .* has 1,234 among decimal points"),
         ("1\0 \0002\0", "not UTF-8"),
     ],
 )
 def test_doubtful_input_names_its_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=f"table.txt.*{message}"):
-        read_table(saved(tmp_path, text))
+        read_array(saved(tmp_path, text))
+
+
+def test_a_damaged_first_row_is_not_a_title(tmp_path):
+    with pytest.raises(InputError, match="line 2 is neither a whole row nor a header"):
+        read_table(saved(tmp_path, "z a b\nlost lost 1\n1 2 3"), ROLES)
 
 
 def test_a_header_settles_a_single_comma(tmp_path):
-    assert read_table(saved(tmp_path, "i,j\n1,5\n")).values.tolist() == [[1, 5]]
-    assert read_table(saved(tmp_path, "value\n1,5\n2,25\n")).values.tolist() == [[1.5], [2.25]]
+    assert read_array(saved(tmp_path, "i,j\n1,5\n")).tolist() == [[1, 5]]
+    assert read_array(saved(tmp_path, "value\n1,5\n2,25\n")).tolist() == [[1.5], [2.25]]
 
 
-def test_words_stand_for_numbers(tmp_path):
-    table = read_table(saved(tmp_path, "kind x\nUp 1\ndown 2\n"), words={"up": 1, "down": -1})
-    assert table.names == ("kind", "x")
-    assert table.values.tolist() == [[1, 1], [-1, 2]]
+def test_other_numbers_settle_a_comma_before_three_digits(tmp_path):
+    assert read_array(saved(tmp_path, "1,900;0,5\n")).tolist() == [[1.9, 0.5]]
 
 
 @given(arrays(float, st.tuples(st.integers(1, 4), st.integers(1, 4))), st.sampled_from(" ,;\t"))
 def test_what_numpy_saves_reads_back_exactly(tmp_path_factory, values, separator):
     path = tmp_path_factory.mktemp("table") / "table.txt"
     np.savetxt(path, values, delimiter=separator)
-    np.testing.assert_array_equal(read_table(path).values, values)
+    np.testing.assert_array_equal(read_array(path), values)
 
 
-def test_vectors_and_matrices(tmp_path):
-    for text in ("1 2 3", "1\n2\n3"):
-        assert read_vector(saved(tmp_path, text)).tolist() == [1, 2, 3]
+def test_matrices_are_square_and_paths_may_be_strings(tmp_path):
+    assert read_matrix(str(saved(tmp_path, "1 2\n3 4"))).tolist() == [[1, 2], [3, 4]]
     with pytest.raises(InputError, match="square"):
-        read_matrix(tmp_path / "table.txt")
-    with pytest.raises(InputError, match="one row or one column"):
-        read_vector(saved(tmp_path, "1 2\n3 4"))
+        read_matrix(saved(tmp_path, "1 2 3"))
+
+
+def test_astropy_is_not_imported_until_a_table_is_read():
+    script = (
+        "import sys, barelens.survey.load, barelens.cli.ratio; assert 'astropy' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_npy_files_hold_only_real_numbers(tmp_path):
@@ -132,21 +166,14 @@ def test_missing_and_oversized_files(tmp_path, monkeypatch):
     "text",
     [
         'A title\nname,x,y,remark\nnear,1,2,"fine, checked"\n# old,9,9,bad\nfar,3,4,looks odd\n',
+        "name,x,y\nrun #1,1,2\nrun #2,3,4\n",
+        "x,y,remark\n1,2\n3,4,noisy\n",
+        "x\tremark\ty\n1\t\t2\n3\tsee run 7\t4\n",
         "name x y\nnear 1 2\nfar 3 4\n",
         "x;remark;y\n1,0;checked twice;2\n3,0;ok;4\n",
     ],
 )
-def test_columns_of_text_under_a_header_are_skipped(tmp_path, text):
-    (path := tmp_path / "table.txt").write_text(text)
-    table = read_table(path)
-    assert (table.names, table.values.tolist()) == (("x", "y"), [[1, 2], [3, 4]])
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [("near 1 2\nfar 3 4\n", "line 2 has text"), ("name x y\nnear 1 2\nfar 3 n/a\n", "line 3")],
-)
-def test_text_is_not_skipped_where_it_may_stand_for_a_number(tmp_path, text, cause):
-    (path := tmp_path / "table.txt").write_text(text)
-    with pytest.raises(InputError, match=cause):
-        read_table(path)
+def test_labels_and_remarks_drop_no_row(tmp_path, text):
+    table = read_table(saved(tmp_path, text))
+    found = table.find({"x": "x", "y": "y"})
+    assert [table.numbers(found[name]).tolist() for name in "xy"] == [[1, 3], [2, 4]]

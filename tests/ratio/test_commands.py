@@ -31,6 +31,17 @@ def _files(tmp_path, monkeypatch):
     text("named.csv", angle, D2, ERR2, delimiter=",", header="theta,value,error")
     text("err1.txt", ERR1)
     text("nan.txt", [1, 2, np.nan, 4], ERR1)
+    text(
+        "pandas.csv", angle, D1, ERR1, D2, ERR2, fmt="%g", delimiter=",", header=",d1,err1,d2,err2"
+    )
+    text("series.csv", angle, D1, fmt="%g", delimiter=",", header=",0")
+    text("indexed.csv", angle, D1, fmt="%g", delimiter=",")
+    text("unknown.txt", D2, D1, header="top bottom")
+    text("percent.txt", D1, ERR1, D2, ERR2, header="d1 err1[%] d2 err2[%]")
+    text("summed.txt", *([*c, c.sum()] for c in (D1, ERR1, D2, ERR2)), header="d1 err1 d2 err2")
+    rows = [",".join(map(str, row)) for row in zip(D1, ERR1, D2, ERR2, strict=True)]
+    remarks = [f"{row},{'noisy' * (i == 1)}" for i, row in enumerate(rows)]
+    (tmp_path / "remark.csv").write_text("\n".join(["d1,err1,d2,err2,note", *remarks]))
     np.savetxt("cov.txt", COV)
     for name, array in {"d1": D1, "d2": D2, "c1": COV[:4, :4], "c2": COV[4:, 4:]}.items():
         np.save(name, array)
@@ -52,6 +63,9 @@ def result(capsys, words):
     [
         "all.csv",
         "all.npz",
+        "pandas.csv",
+        "remark.csv",
+        "series.csv other.txt --err1 err1.txt",
         "bare.txt --columns d1 err1 d2 err2",
         "two.txt --cov cov.txt",
         "one.txt other.txt",
@@ -95,13 +109,18 @@ def test_writes_a_table_and_files_but_never_over_a_result(capsys, tmp_path):
     ("words", "message"),
     [
         ("", "give either one file"),
-        ("bare.txt", "bare.txt has 4 columns, and it is not clear"),
+        ("bare.txt", "bare.txt needs the columns d1 err1 d2 err2, named by a header or the"),
+        ("unknown.txt --cov cov.txt", "it has top bottom"),
+        ("indexed.csv other.txt", "indexed.csv starts with row numbers"),
+        ("percent.txt", "column err1[%] must have the unit of d1"),
+        ("summed.txt", "the last row is the total of the others"),
+        ("d1.npy other.txt --err1 two.txt", "should be one row or one column"),
         ("bare.txt --columns d1 d2", "the columns option names 2"),
         ("bare.txt --columns d1 d1 d2 err2", "2 columns that stand for d1"),
         ("two.txt", "give one of cov1 and err1"),
         ("d1.npy other.txt", "d1.npy has no column of errors"),
-        ("one.txt other.txt --cov cov.txt", "one.txt has 2 columns"),
-        ("nan.txt other.txt", "nan.txt holds a NaN or infinite value, at entry 3"),
+        ("one.txt other.txt --cov cov.txt", "one.txt needs the columns value and error"),
+        ("nan.txt other.txt", "nan.txt, column value, holds a NaN or infinite value, at entry 3"),
         ("short.npy d2.npy --cov cov.txt", "d1 has 3 points, but d2 has 4 points (in short.npy"),
         ("d1.npy other.txt --cov1 err1.txt", "standard deviations go in err1"),
         ("typo.npz", "has an array cov21"),

@@ -7,19 +7,57 @@ import pytest
 
 from barelens.core.errors import InputError
 from barelens.survey.formats import contents
+from survey import samples
 from survey.samples import ARCMIN, assert_same, load, sample, write
 
 pytestmark = pytest.mark.parametrize("form", ["2pt", "sacc_fits", "sacc_hdf5", "text"])
 
 
 def test_a_bare_file_has_no_cuts_priors_or_corrections(form, tmp_path):
-    survey = load(name="kids1000", **write(form, sample(), tmp_path))
+    survey = load(name="simulated", **write(form, sample(), tmp_path))
     assert_same(survey, sample())
     assert np.isnan(survey.points.edges).all()
     assert (survey.name, survey.realisations, survey.simulated) == ("survey", 0, False)
     for prior in (survey.shift, survey.calibration):
         np.testing.assert_array_equal(prior.mean, np.zeros(3))
         np.testing.assert_array_equal(prior.covariance, np.zeros((3, 3)))
+
+
+def test_what_is_assumed_is_told_until_it_is_given(form, tmp_path):
+    options = write(form, sample(), tmp_path)
+    words = "bin centres", "no prior on Δz", "no prior on m", "no Hartlap factor"
+    assert all(word in " ".join(load(**options).notes) for word in words)
+    given = load(**options, shift_sigma=0.01, calibration_sigma=0, covariance_realizations=0)
+    assert [word for word in words if word in " ".join(given.notes)] == ["bin centres"]
+
+
+@pytest.mark.parametrize(("unit", "per_arcmin"), [("deg", 1 / 60), ("arcsec", 60)])
+def test_unlikely_arcminutes_need_their_unit(form, tmp_path, unit, per_arcmin):
+    data = sample(angles=[8.0, 30.0, 200.0])
+    options = write(form, data, tmp_path, "", per_arcmin)
+    with pytest.raises(InputError, match="unlikely in arcmin; set angle_unit"):
+        load(**options)
+    assert_same(load(**options | {"angle_unit": unit}), data)
+
+
+def test_an_inverse_covariance_or_a_correlation_matrix(form, tmp_path):
+    data = sample()
+    sigma = np.sqrt(np.diag(data.covariance))
+    for matrix in (np.linalg.inv(data.covariance), data.covariance / np.outer(sigma, sigma)):
+        with pytest.raises(InputError, match="inverse covariance or a correlation matrix"):
+            load(**write(form, replace(data, covariance=matrix), tmp_path))
+    for values, variance in ((1, 1e-12), (1, 1e6), (0, 1), (1e5, 1e10)):
+        fine = replace(data, values=values * data.values, covariance=variance * data.covariance)
+        assert_same(load(**write(form, fine, tmp_path)), fine)
+
+
+def test_galaxies_outside_the_first_and_last_centres_are_kept(form, tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "Z", centres := np.arange(0.025, 1, 0.05))
+    options = write(form, replace(sample(bins=1), nz=np.ones((1, 20))), tmp_path)
+    (source,) = load(**options).sources
+    np.testing.assert_allclose(source.z, [0, *centres, 1], atol=1e-12)
+    np.testing.assert_allclose(source.density, 1)
+    np.testing.assert_allclose(load(**options, nz_outer_cells="F").sources[0].z, centres)
 
 
 def test_shuffled_rows_and_reversed_pairs(form, tmp_path):

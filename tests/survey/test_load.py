@@ -59,7 +59,7 @@ def test_cuts_on_files_and_mocks(path, mock, cuts, dropped):
 
 def test_a_range_that_keeps_nothing_is_reported(path):
     notes = load(data_file=path, angle_range_xip_1_1="3 4").notes
-    assert notes == ("angle_range_xip_1_1 keeps none of its 3 points",)
+    assert notes[0] == "angle_range_xip_1_1 keeps none of its 3 points"
 
 
 @pytest.mark.parametrize(
@@ -88,6 +88,10 @@ def test_a_range_that_keeps_nothing_is_reported(path):
         ({"calibration_sigma": "-1"}, "calibration_sigma = -1"),
         ({"covariance_file": "cov.txt"}, "covariance_file does not apply"),
         ({"data_file": "", "nz_file": "nz.txt"}, "nz_file describes a data_file"),
+        ({"name": "kids1000"}, "data_file would replace the preset kids1000; remove name"),
+        ({"name": "stage4"}, "data_file would replace the preset stage4"),
+        ({"preset_cuts": "F"}, "preset_cuts describes a preset"),
+        ({"data_file": "", "recognise_file": "F"}, "recognise_file describes a data_file"),
         ({"data_file": "absent.fits"}, "absent.fits does not exist"),
     ],
 )
@@ -106,7 +110,7 @@ def test_options_survive_json():
     raw = {
         "name": "KiDS1000, des_y1",
         "angle_range_xip_1_2": "1 9.5",
-        "cut_xim": "1,2 1,3",
+        "cut_xim": "1,2 1,3 src0,src1",
         "shift_covariance": "dz.txt",
         "data_file": "",
     }
@@ -140,6 +144,13 @@ def test_own_priors(path, mock, tmp_path):
         load(data_file=path, shift_covariance=file)
 
 
+@pytest.mark.parametrize("text", ["1 0.2 0\n0.2 1 0\n0 0 1", "1e4 0 0\n0 2e3 0\n0 0 400"])
+def test_a_prior_that_is_no_covariance(path, tmp_path, text):
+    (file := tmp_path / "dz.txt").write_text(text)
+    with pytest.raises(InputError, match=r"dz\.txt .* inverse covariance or a correlation"):
+        load(data_file=path, shift_covariance=file)
+
+
 def test_combined_chi2_is_the_sum_with_each_hartlap_factor(mock):
     survey = load(mock, name="stage4 simulated", cut_xip="4,5")
     cut = DATA.take(np.flatnonzero(~(PLUS & pair(1, 2))))
@@ -165,7 +176,7 @@ def test_combined_chi2_is_the_sum_with_each_hartlap_factor(mock):
     ],
 )
 def test_presets(public_data, tmp_path, name, uncut, points, bins, realisations):
-    bare = load(data_file=public_data(PRESETS[name].file))
+    bare = load(data_file=public_data(PRESETS[name].file), recognise_file="F")
     assert (len(bare.points), bare.realisations, bare.shift.covariance.any()) == (uncut, 0, False)
     survey = load(name=name)
     assert (len(survey.points), len(survey.sources), survey.bin_count) == (points, bins, bins)
@@ -177,6 +188,37 @@ def test_presets(public_data, tmp_path, name, uncut, points, bins, realisations)
     copy = load(data_file=tmp_path / "copy.fits")
     np.testing.assert_array_equal(copy.values, survey.values)
     np.testing.assert_array_equal(copy.covariance, survey.covariance)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_presets_file_keeps_the_facts_of_its_measurement(public_data, tmp_path, name):
+    (copy := tmp_path / "renamed").write_bytes(public_data(PRESETS[name].file).read_bytes())
+    own, uncut = load(data_file=copy), load(name=name, preset_cuts="F")
+    np.testing.assert_array_equal(own.values, uncut.values)
+    np.testing.assert_array_equal(own.points.edges, uncut.points.edges)
+    np.testing.assert_array_equal(own.sources[0].density, uncut.sources[0].density)
+    assert (own.realisations, own.shift.covariance.any()) == (uncut.realisations, False)
+    assert any(f"the file of {name}" in note for note in own.notes)
+
+
+def test_a_preset_without_its_cuts_keeps_all_else(public_data):
+    path = public_data(PRESETS["kids1000"].file)
+    survey = load(name="kids1000", preset_cuts="F")
+    assert (len(survey.points), survey.shift.mean[2]) == (270, -0.013)
+    np.testing.assert_allclose(survey.points.edges[[0, -1], [0, 1]] / ARCMIN, [0.5, 300])
+    assert len(load(name="kids1000", preset_cuts="F", angle_range_xim="2 300").points) == 240
+    assert np.isnan(load(data_file=path, recognise_file="F").points.edges).all()
+    starts = [load(name="kids1000", nz_outer_cells=on).sources[0].z[0] for on in ("", "T")]
+    assert starts == [0.025, 0]
+
+
+def test_tracers_keep_their_names_among_combined_surveys(public_data):
+    public_data(PRESETS["des_y1"].file), public_data(PRESETS["cfhtlens"].file)
+    by_name, by_number = (
+        load(name="cfhtlens des_y1", cut_galaxy_shear_xi_plus=pair) for pair in ("src0,src1", "7,8")
+    )
+    assert len(by_name.values) < 210 + 227
+    np.testing.assert_array_equal(by_name.values, by_number.values)
 
 
 def test_user_cuts_add_to_a_presets(public_data):

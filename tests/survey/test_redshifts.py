@@ -20,6 +20,16 @@ def test_one_occupied_cell_is_a_triangle():
     assert (moment(source, 0), moment(source, 1)) == pytest.approx((1, 0.7))
 
 
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("rounding", [0, 1e-8, -1e-8])
+def test_an_edge_that_is_listed_twice_is_a_step(order, rounding):
+    z, density = [0.5, 0.5, 1 + rounding, 1, 2, 2], [0, 4, 4, 2, 2, 0]
+    source = from_samples(z[::order], density[::order])
+    assert (np.diff(source.z) > 0).all()
+    inside = np.interp([0.51, 0.99, 1.01, 1.99], source.z, source.density)
+    np.testing.assert_allclose(inside, [1, 1, 0.5, 0.5], rtol=1e-6)
+
+
 def test_noise_about_zero_does_not_bias_the_mean():
     z = np.linspace(0, 3, 3000)
     noise = 0.02 * (-1) ** np.arange(3000)
@@ -37,7 +47,8 @@ def test_an_empty_tail_may_pass_the_highest_redshift():
     [
         ([1], [1], "at least two"),
         ([0, 1], [1, np.nan], "NaN"),
-        ([0, 1, 1], [0, 1, 2], "z = 1 twice"),
+        ([0, 1, 2, 1], [0, 1, 2, 3], "z = 1 twice, not as a step"),
+        ([0, 1, 1, 1], [0, 1, 2, 3], "z = 1 more than twice"),
         ([0, 1], [0, 0], "no galaxies"),
         ([-2, -1], [1, 1], "no galaxies"),
         ([0, 1, 2], [1, 1, -2], "negative area"),

@@ -1,10 +1,13 @@
+import sys
+
 import numpy as np
 import pytest
 import sacc
+from astropy.io import fits
 
 from barelens.core.errors import InputError
 from barelens.survey.read import read_tangential_shear
-from survey.samples import ARCMIN, Z, load, sacc_of, sample
+from survey.samples import ARCMIN, Z, assert_same, load, sacc_of, sample
 
 
 def saved(file, folder, form="fits"):
@@ -72,6 +75,88 @@ def test_angular_windows(tmp_path):
         load(data_file=saved(sacc_of(sample(), window=lambda theta: table), tmp_path))
 
 
+def test_a_band_below_the_quadrupole_may_be_cut(tmp_path):
+    file, weights = with_tracers("wl"), np.repeat(np.eye(3), 2, axis=0) / 2
+    window = sacc.BandpowerWindow(np.arange(6), weights)
+    file.add_ell_cl("cl_ee", "wl", "wl", [0.5, 2.5, 4.5], [1.0, 2.0, 3.0], window=window)
+    file.add_covariance(np.ones(3))
+    assert load(data_file=saved(file, tmp_path), angle_range="2 9").values.tolist() == [2, 3]
+    with pytest.raises(InputError, match=r"ℓ = 0\.5 has a window that is empty"):
+        load(data_file=saved(file, tmp_path))
+
+
+def test_generic_types_and_a_tag_for_the_unit(tmp_path):
+    file = sacc_of(sample(), per_arcmin=1 / 60)
+    for point in file.data:
+        point.data_type = point.data_type.removeprefix("galaxy_shear_") + "_re"
+        point.tags["theta_unit"] = "deg"
+    assert_same(load(data_file=saved(file, tmp_path)), sample())
+    assert len(load(data_file=saved(file, tmp_path), cut_xi_plus_re="1,1").values) == 33
+
+
+@pytest.mark.parametrize("form", ["fits", "hdf5"])
+def test_the_files_prior_on_shifts(tmp_path, form):
+    file = sacc_of(sample())
+    file.add_tracer("NZ", "lens", Z, sample().nz[0])
+    root = np.array([[0.01, 0, 0], [0.05, 0.05, 0], [0.02, 0, 0.03]])
+    prior = sacc.NZShiftUncertainty("dz", ["source_3", "lens", "source_1"], [0.03, 9, 0.01], root)
+    file.add_tracer_uncertainty_object(prior)
+    file.add_tracer_uncertainty_object(
+        sacc.NZShiftStretchUncertainty("w", ["lens"], [0, 1], [1, 1])
+    )
+    shift = load(data_file=(path := saved(file, tmp_path, form))).shift
+    np.testing.assert_allclose(shift.mean, [0.01, 0, 0.03])
+    np.testing.assert_allclose(1e4 * shift.covariance, [[13, 0, 2], [0, 0, 0], [2, 0, 1]])
+    fixed = load(data_file=path, shift_mean=0, shift_sigma=0).shift
+    assert (fixed.mean.any(), fixed.covariance.any()) == (False, False)
+
+
+def test_an_uncertainty_that_is_not_modelled_must_be_replaced(tmp_path):
+    file = sacc_of(sample())
+    stretch = sacc.NZShiftStretchUncertainty("wide", ["source_2"], [0, 1], [0.01, 0.1])
+    file.add_tracer_uncertainty_object(stretch)
+    with pytest.raises(InputError, match=r"uncertainty wide .* give shift_sigma"):
+        load(data_file=saved(file, tmp_path))
+    assert "wide" in " ".join(load(data_file=saved(file, tmp_path), shift_sigma=0.01).notes)
+
+
+def test_qp_tracers_say_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "qp", None)
+    with fits.open(path := saved(sacc_of(sample()), tmp_path), mode="update") as hdus:
+        tracer = next(hdu for hdu in hdus if hdu.header.get("SACCTYPE") == "tracer")
+        tracer.header.update(SACCCLSS="QPNZ", SACCPART="fid", SACCNAME="source_1")
+    with pytest.raises(InputError, match="pip install qp-prob"):
+        load(data_file=path)
+
+
+@pytest.mark.parametrize(
+    ("first", "option", "value"),
+    [
+        ("source_0", "angle_range_galaxy_shear_xi_plus_source_1_source_0", "99 99"),
+        ("source_0", "angle_range_galaxy_shear_xi_plus_1_2", "99 99"),
+        ("Source_0", "cut_galaxy_shear_xi_plus", "Source_0,Source_1"),
+        ("0", "angle_range_galaxy_shear_xi_plus_0_1", "99 99"),
+        ("0", "cut_galaxy_shear_xi_plus", "1,0"),
+        ("0", "angle_range_xip_1_2", "99 99"),
+    ],
+)
+def test_cuts_by_tracer(tmp_path, first, option, value):
+    file, data = sacc_of(sample()), sample()
+    for i in range(3):
+        file.rename_tracer(f"source_{i + 1}", f"{first[:-1]}{i}")
+    survey = load(data_file=saved(file, tmp_path), **{option: value})
+    dropped = (data.sign == 0) & (data.bins == (1, 2)).all(axis=1)
+    assert_same(survey, data.take(np.flatnonzero(~dropped)))
+
+
+def test_cuts_on_other_tracers(public_data):
+    path = public_data("des_y1_3x2pt.sacc.fits")
+    survey = load(data_file=path, angle_range_galaxy_density_xi_lens0_lens0="50 250")
+    assert any("cuts on galaxy_density_xi are ignored" in note for note in survey.notes)
+    with pytest.raises(InputError, match="the tracers are src0, src1, src2, src3"):
+        load(data_file=path, angle_range_galaxy_shear_xi_plus_src0_src4="50 250")
+
+
 def test_cosebis_and_cmb_spectra_are_not_shear_spectra(tmp_path):
     file = with_tracers("wl")
     file.add_tracer("Misc", "cmb")
@@ -105,6 +190,15 @@ def test_tangential_shear_with_tracers_in_either_order(tmp_path, step):
     np.testing.assert_array_equal(found.covariance, [[2, 1], [1, 3]])
     peaks = [each.z[each.density.argmax()] for each in found.lenses + found.sources]
     np.testing.assert_allclose(peaks, [0.5, 0.6, 0.7])
+
+
+@pytest.mark.parametrize(("kind", "pair"), [("xi_0e", "ab"), ("xi_e0", "ba")])
+def test_generic_tangential_shear(tmp_path, kind, pair):
+    file = with_tracers("a", "b")
+    file.add_theta_xi(kind, *pair, 5.0, 1.0)
+    file.add_covariance(np.eye(1))
+    (lens,) = read_tangential_shear(str(saved(file, tmp_path))).lenses
+    assert lens.z[lens.density.argmax()] == pytest.approx(0.5)
 
 
 def test_des_tangential_shear(public_data):

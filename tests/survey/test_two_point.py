@@ -34,6 +34,11 @@ def single(hdu, folder):
     return saved([fits.PrimaryHDU(), matrix, hdu, redshifts(sample().nz)], folder)
 
 
+def moments(source):
+    z = np.linspace(source.z[0], source.z[-1], 100_001)
+    return [np.trapezoid(z**n * np.interp(z, source.z, source.density), z) for n in range(3)]
+
+
 def three_by_two(quantities=("GPR", "G+R")):
     """Return HDUs with γt, whose covariance lists ξ−, γt and ξ+ in that order, and its matrix."""
     data = sample()
@@ -162,6 +167,13 @@ def test_band_powers(tmp_path, angle, limits):
     assert np.isnan(points.edges).all()
 
 
+def test_a_band_with_no_multipoles_may_be_cut(tmp_path):
+    path = single(spectrum("cl", ["GEF"] * 2, ONES, [[0, 2], [2, 40]], [1, 2]), tmp_path)
+    assert load(data_file=path, angle_range="10 100").values.tolist() == [2]
+    with pytest.raises(InputError, match="ℓ = 1 has a window that is empty"):
+        load(data_file=path)
+
+
 @pytest.mark.parametrize(
     ("name", "quantities", "angle"),
     [
@@ -205,7 +217,7 @@ def test_written_survey_reads_back(tmp_path):
     np.testing.assert_allclose(back.points.edges, survey.points.edges)
     np.testing.assert_array_equal(back.shift.mean, survey.shift.mean)
     np.testing.assert_array_equal(back.shift.covariance, survey.shift.covariance)
-    for field in ("name", "credit", "simulated", "realisations", "alignment_slope", "notes"):
+    for field in ("name", "credit", "simulated", "realisations", "alignment_slope"):
         assert getattr(back, field) == getattr(survey, field)
     assert (fits.getval(path, "SEED"), fits.getval(path, "amplitude_ia")) == (7, 0.5)
     assert list(path.parent.iterdir()) == [path]
@@ -222,14 +234,20 @@ def test_written_windows_and_redshifts_on_different_grids(tmp_path):
         smoothed_top_hat(0.8, 1.0, lambda z: 0.02),
     )
     survey = replace(load(data_file=single(bands, tmp_path)), sources=sources)
-    write_two_point(survey, tmp_path / "mock.fits")
-    back = load(data_file=tmp_path / "mock.fits")
+    write_two_point(survey, path := tmp_path / "mock.fits")
+    back = load(data_file=path)
     for before, after in zip(survey.points.windows, back.points.windows, strict=True):
         np.testing.assert_array_equal([after.ell, after.weight], [before.ell, before.weight])
-    z = np.random.default_rng(3).uniform(0, 1.5, 5000)
+    np.testing.assert_allclose(np.diff(fits.getdata(path, "nz_source")["Z_MID"]), 0.001)
     for before, after in zip(sources, back.sources, strict=True):
-        densities = [np.interp(z, each.z, each.density, 0, 0) for each in (before, after)]
-        np.testing.assert_allclose(*densities, atol=1e-6)
+        np.testing.assert_allclose(moments(after), moments(before), atol=2e-6)
+
+
+def test_written_redshifts_end_where_they_did(tmp_path):
+    sources = (from_samples([0.1, 0.3, 0.5], [1, 2, 1]),) * 3
+    survey = replace(load(data_file=saved(two_point(sample()), tmp_path)), sources=sources)
+    write_two_point(survey, path := str(tmp_path / "mock.fits"))
+    assert load(data_file=path).sources[0].z.tolist() == [0.1, 0.3, 0.5]
 
 
 def test_reading_imports_neither_sacc_nor_the_downloader(tmp_path):

@@ -3,15 +3,17 @@
 import re
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 import numpy as np
 
+from barelens.core import tables
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError, suggest
 from barelens.core.options import Options, Spaced, Words
-from barelens.core.tables import MAX_BYTES, Table, check_file, read_array, read_table, read_vector
+from barelens.core.tables import Table, read_array, read_table, role_of, unit_of
 from barelens.ratio.groups import Group
 from barelens.ratio.inputs import Inputs, numbers
 
@@ -20,10 +22,10 @@ Paths = Annotated[tuple[Path, ...], Spaced]
 _KEYS = ("d1", "d2", "cov1", "cov2", "err1", "err2", "cov12", "cov", "a1", "a2")
 _ERROR = "(?:err|error|errors|sigma|sig|std|sd|e|σ)"
 _ROLES = {
-    "d1": "d_?1|denominator",
-    "d2": "d_?2|numerator",
-    "err1": f"{_ERROR}_?d?_?1|d_?1_?{_ERROR}",
-    "err2": f"{_ERROR}_?d?_?2|d_?2_?{_ERROR}",
+    "d1": "d1|denominator",
+    "d2": "d2|numerator",
+    "err1": f"{_ERROR}d?1|d1{_ERROR}",
+    "err2": f"{_ERROR}d?2|d2{_ERROR}",
     "value": "value|values|data|d",
     "error": _ERROR,
 }
@@ -69,13 +71,16 @@ class RatioFiles(Options):
         value = getattr(self, key)
         return (value,) if isinstance(value, Path) else value or ()
 
+    def _has_noise(self, side: str) -> bool:
+        return bool(self.cov or self._files(f"cov{side}") or self._files(f"err{side}"))
+
     def read(self) -> Group:
         """Return the data. A covariance that is given takes the place of a column of errors."""
         if bool(self.data_file) == bool(self.d1 or self.d2):
             raise InputError("give either one file with both data sets, or files for d1 and d2")
         found = self._combined(self.data_file) if self.data_file else self._separate()
         for side in "12":
-            if self.cov or self._files(f"cov{side}") or self._files(f"err{side}"):
+            if self._has_noise(side):
                 found = {k: v for k, v in found.items() if k not in (f"err{side}", f"cov{side}")}
         for key in _KEYS[2:]:
             if arrays := [_read_part(key, path) for path in self._files(key)]:
@@ -89,109 +94,93 @@ class RatioFiles(Options):
     def _combined(self, path: Path) -> dict[str, Any]:
         if path.suffix.lower() == ".npz":
             return _read_archive(path)
-        table = _read_columns(path)
-        found = _named_columns(path, table, self.columns)
-        if not (found or self.columns) and table.values.shape[1] == 2:
-            return dict(zip(("d1", "d2"), numbers(table.values, str(path)).T, strict=True))
+        table = self._table(path)
+        if not table.names and len(table.columns) == 2:
+            table = replace(table, names=("d1", "d2"))
+        found = _named_columns(table, {key: key for key in _KEYS})
         if not {"d1", "d2"} <= found.keys():
-            raise _unclear(path, table, "d1 err1 d2 err2")
-        return {key: column for key, column in found.items() if key in _KEYS}
+            raise table.lacks("d1 err1 d2 err2, named by a header or the columns option")
+        return found
 
     def _separate(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for side in "12":
-            has_noise = bool(self.cov or self._files(f"cov{side}") or self._files(f"err{side}"))
-            sets = [self._data_set(path, side, has_noise) for path in self._files(f"d{side}")]
-            for key, parts in zip(
-                (f"d{side}", f"err{side}"), zip(*sets, strict=True), strict=False
-            ):
-                if all(part is not None for part in parts):
-                    found[key] = parts[0] if len(parts) == 1 else list(parts)
+            sets = [self._data_set(path, side) for path in self._files(f"d{side}")]
+            for key in ("d", "err"):
+                if sets and all(key in each for each in sets):
+                    found[key + side] = [each[key] for each in sets] if sets[1:] else sets[0][key]
         return found
 
-    def _data_set(self, path: Path, side: str, has_noise: bool) -> tuple[Array, Array | None]:
-        """Return the values in one file, and their errors if it has them."""
-        table = _read_columns(path)
-        rows, width = table.values.shape
-        found = _named_columns(path, table, self.columns if width > 1 else ())
-        values = found.get(f"d{side}", found.get("value"))
-        errors = found.get(f"err{side}", found.get("error"))
-        if values is None:
-            if width == 2 and not (has_noise or table.names or self.columns):
-                values, errors = numbers(table.values, str(path)).T
-            elif width == 1 or (rows == 1 and not self.columns):
-                values = numbers(table.values.ravel(), str(path))
-            else:
-                raise _unclear(path, table, "angle value error")
-        if errors is None and not has_noise:
+    def _data_set(self, path: Path, side: str) -> dict[str, Array]:
+        """Return the values ``d`` in one file, and their errors ``err`` if it has them."""
+        table, has_noise = self._table(path), self._has_noise(side)
+        width = len(table.columns)
+        if not table.find(_ROLES) if width == 1 else width == 2 and not (has_noise or table.names):
+            table = replace(table, names=("value", "error")[:width])
+        elif not table.names and len(table.columns[0]) == 1:
+            table = Table(path, [read_array(path).ravel()], ("value",))
+        keys = {"value": "d", "error": "err", f"d{side}": "d", f"err{side}": "err"}
+        if "d" not in (found := _named_columns(table, keys)):
+            raise table.lacks("value and error, named by a header or the columns option")
+        if "err" not in found and not has_noise:
             raise InputError(f"{path} has no column of errors; give cov{side}, err{side} or cov")
-        return values, errors
+        return found
+
+    def _table(self, path: Path) -> Table:
+        """Read a table, and name its columns by the option `columns` if that is given."""
+        if path.suffix.lower() == ".npz":
+            raise InputError(f"{path}: an .npz file must hold both d1 and d2, and be given alone")
+        table = read_table(path, _ROLES)
+        first, width, count = table.columns[0], len(table.columns), len(self.columns)
+        if count == width:
+            return replace(table, names=self.columns)
+        if count and width > 1:
+            raise InputError(f"{path} has {width} columns, but the columns option names {count}")
+        if not table.names and width > 1 and len(first) > 2 and list(first) == [*range(len(first))]:
+            raise InputError(f"{path} starts with row numbers; add a header, or the columns option")
+        return table
 
 
-def _read_columns(path: Path) -> Table:
-    if path.suffix.lower() == ".npz":
-        raise InputError(f"{path}: an .npz file must hold both d1 and d2, and be given alone")
-    if path.suffix.lower() != ".npy":
-        return read_table(path)
-    values = read_array(path)
-    if values.ndim > 2 or not values.size:
-        raise InputError(f"{path} has shape {values.shape}, but should be a vector or a table")
-    return Table(values if values.ndim == 2 else values.reshape(-1, 1))
-
-
-def _role(name: str) -> str | None:
-    word = re.sub(r"_?[(\[].*", "", name.lower())
-    return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, word)), None)
-
-
-def _named_columns(path: Path, table: Table, columns: tuple[str, ...]) -> dict[str, Array]:
-    """Return the columns whose names, in `columns` or in a header, say what they hold."""
-    width = table.values.shape[1]
-    if columns and len(columns) != width:
-        raise InputError(f"{path} has {width} columns, but the columns option names {len(columns)}")
-    headers = [columns] if columns else table.headers
-    roles = next((r for names in headers if any(r := [_role(name) for name in names])), [])
-    for role in filter(None, roles):
-        if roles.count(role) > 1:
-            raise InputError(f"{path} has {roles.count(role)} columns that stand for {role}")
-    return {
-        role: numbers(table.values[:, i], f"{path}, column {i + 1},")
-        for i, role in enumerate(roles)
-        if role
-    }
-
-
-def _unclear(path: Path, table: Table, example: str) -> InputError:
-    return InputError(
-        f"{path} has {table.values.shape[1]} columns, and it is not clear what they hold; name "
-        f"them in a header or with the columns option, as in: {example}"
-    )
+def _named_columns(table: Table, keys: dict[str, str]) -> dict[str, Array]:
+    """Return the columns that have a role in `keys`, each under its key."""
+    found = {keys[r]: i for r in keys if (i := table.find(_ROLES).get(r)) is not None}
+    for key, i in found.items():
+        values = table.names[found.get(key.replace("err", "d"), i)]
+        if unit_of(table.names[i]) not in ("", unit_of(values)):
+            raise InputError(f"{table.label(i)} must have the unit of {values}")
+    columns = {key: numbers(table.numbers(i), f"{table.label(i)},") for key, i in found.items()}
+    sums = [len(c) > 3 and np.isclose(c[-1], c[:-1].sum(), 1e-3, 0) for c in columns.values()]
+    if len(sums) > 1 and all(sums):
+        raise InputError(f"{table.path}: the last row is the total of the others; remove it")
+    return columns
 
 
 def _read_part(key: str, path: Path) -> Array:
     """Read errors, a covariance or a map."""
-    array = numbers(read_vector(path) if key.startswith("err") else read_array(path), str(path))
+    array = numbers(read_array(path), str(path))
+    if key.startswith("err") and array.size != max(array.shape, default=1):
+        raise InputError(f"{path} has shape {array.shape}, but should be one row or one column")
     if key in ("cov1", "cov2", "cov") and (array.ndim != 2 or len(array) != array.shape[1]):
         raise InputError(
             f"{path} has shape {array.shape}, but {key} is a square matrix; "
             "standard deviations go in err1 and err2"
         )
-    return array
+    return array.ravel() if key.startswith("err") else array
 
 
 def _read_archive(path: Path) -> dict[str, Any]:
-    check_file(path, MAX_BYTES)
+    tables.check_file(path, limit := tables.MAX_BYTES)
     try:
         with zipfile.ZipFile(path) as packed:
-            if sum(member.file_size for member in packed.infolist()) > 2 * MAX_BYTES:
-                raise ValueError(f"it unpacks to over {2 * MAX_BYTES // 2**30} GiB")
+            if sum(member.file_size for member in packed.infolist()) > 2 * limit:
+                raise ValueError(f"it unpacks to over {2 * limit // 2**30} GiB")
         with np.load(path, allow_pickle=False) as archive:
             arrays = dict(archive)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} cannot be read as an .npz file of numbers: {error}") from None
     found = {}
     for name, array in arrays.items():
-        key = name.lower() if name.lower() in _KEYS else _role(name)
+        key = name.lower() if name.lower() in _KEYS else role_of(name, _ROLES)
         if key in _KEYS:
             found[key] = numbers(array, f"{path}: {name}")
         elif re.match(r"cov|err|a_?\d|c_?\d", name.lower()):  # Ignoring it would change the answer.

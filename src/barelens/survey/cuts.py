@@ -10,14 +10,28 @@ from barelens.core.errors import InputError, suggest
 from barelens.survey.formats.contents import ALIASES, OTHER_PROBES, DataSet, Found
 from barelens.survey.survey import Points, Statistic
 
+Pair = tuple[int | str, int | str]
+"""Two bins, each by its number counted from 1 or by the name of its tracer."""
+
 _ROUNDING = 1e-7
 """Limits are inclusive, also after a change of units or storage in single precision."""
 
 
 class Cuts:
-    """Works out which `points` survive. `left_out` names data sets whose cuts are ignored."""
+    """Works out which `points` survive.
 
-    def __init__(self, points: Points, data_sets: Sequence[DataSet], left_out: Found) -> None:
+    `left_out` names data sets whose cuts are ignored, and `tracers` the bins, counted from 0, that
+    have names.
+    """
+
+    def __init__(
+        self,
+        points: Points,
+        data_sets: Sequence[DataSet],
+        left_out: Found,
+        tracers: Mapping[str, int],
+    ) -> None:
+        self._tracers = tracers
         self.notes: list[str] = []
         self._points = points
         used = {data_set.name: data_set.statistic for data_set in data_sets}
@@ -67,21 +81,50 @@ class Cuts:
                 self.notes.append(f"angle_range_{key} keeps none of its {rows.sum()} points")
         return np.asarray(~outside)
 
-    def outside_pairs(self, cuts: Mapping[str, Sequence[tuple[int, int]]]) -> BoolArray:
-        """Return which points are not in the pairs, counted from 1, that `cuts` drops."""
+    def outside_pairs(self, cuts: Mapping[str, Sequence[Pair]]) -> BoolArray:
+        """Return which points are not in the pairs that `cuts` drops."""
         keep = np.ones(len(self._points), dtype=bool)
         for name, pairs in cuts.items():
             for pair in pairs:
                 keep &= ~self._rows(f"cut_{name}", name, pair)
         return keep
 
-    def _target(self, key: str) -> tuple[str, tuple[int, int] | None]:
-        match = re.fullmatch(r"(.+)_(\d+)_(\d+)", key)
-        if match is None or key in self._statistics:
-            return key, None
-        return match[1], (int(match[2]), int(match[3]))
+    def _target(self, key: str) -> tuple[str, Pair | None]:
+        """Split a key into its data set and its pair. Both may hold underscores."""
+        names = [name for name in (*self._statistics, *self._left_out) if key.startswith(name)]
+        name = max((n for n in names if key[len(n) :][:1] in ("", "_")), key=len, default=None)
+        if name is None:
+            return re.sub(r"_\d+_\d+$", "", key), None
+        if name == key or name not in self._statistics:
+            return name, None
+        words = key[len(name) + 1 :].split("_")
+        pairs = [("_".join(words[:i]), "_".join(words[i:])) for i in range(1, len(words))]
+        for pair in pairs:
+            if all(word in self._tracers or word.isdecimal() for word in pair):
+                return name, pair
+        raise InputError(
+            f"[survey] angle_range_{key} matches no data: {'_'.join(words)} is not a pair of bins "
+            f"({self._choices(name)})"
+        )
 
-    def _rows(self, option: str, name: str, pair: tuple[int, int] | None) -> BoolArray:
+    def _by_name_only(self, data_set: str) -> bool:
+        """Return whether numbers are the names of tracers: under SACC's own types, as in SACC."""
+        return data_set not in ALIASES and any(name.isdecimal() for name in self._tracers)
+
+    def _bin(self, data_set: str, word: int | str) -> int:
+        """Return a bin counted from 0, or −1 if there is no such bin."""
+        if str(word).isdecimal() and not self._by_name_only(data_set):
+            return int(word) - 1
+        return self._tracers.get(str(word), -1)
+
+    def _choices(self, data_set: str) -> str:
+        numbers = f"bins count from 1 to {self._points.bins.max() + 1}"
+        names = f"the tracers are {', '.join(self._tracers)}"
+        if self._by_name_only(data_set):
+            return f"{names}; under xip, xim and cl, {numbers}"
+        return f"{numbers}, and {names}" if self._tracers else numbers
+
+    def _rows(self, option: str, name: str, pair: Pair | None) -> BoolArray:
         if name not in self._statistics:
             if name not in self._left_out:
                 raise InputError(
@@ -92,10 +135,12 @@ class Cuts:
             return np.zeros(len(self._points), dtype=bool)
         rows: BoolArray = self._points.statistic == self._statistics[name]
         if pair is not None:
-            rows &= (self._points.bins + 1 == sorted(pair)).all(axis=1)
+            rows &= (self._points.bins == sorted(self._bin(name, word) for word in pair)).all(
+                axis=1
+            )
             if not rows.any():
                 raise InputError(
                     f"[survey] {option} matches no data: {name} has no pair {pair[0]},{pair[1]} "
-                    f"(bins count from 1 to {self._points.bins.max() + 1})"
+                    f"({self._choices(name)})"
                 )
         return rows

@@ -12,12 +12,11 @@ from barelens.core.errors import InputError
 from barelens.core.gaussian import checked_cholesky, hartlap_factor
 from barelens.core.tables import read_matrix
 from barelens.survey.cuts import Cuts
-from barelens.survey.download import public_file
+from barelens.survey.download import public_file, public_name
 from barelens.survey.formats.contents import DataSet, Found, Request, check_size, choose
-from barelens.survey.formats.text import read_redshifts
 from barelens.survey.options import SurveyOptions
 from barelens.survey.presets import MOCKS, PRESETS
-from barelens.survey.read import check_data, read_contents
+from barelens.survey.read import check_data, read_contents, read_redshifts
 from barelens.survey.survey import MAX_BINS, NuisancePrior, Points, Statistic, Survey
 
 __all__ = ["SurveyOptions", "load_survey"]
@@ -39,6 +38,7 @@ class _Part:
     """The points that its own analysis uses."""
     data_sets: tuple[DataSet, ...]
     left_out: Found
+    tracers: tuple[str, ...] = ()
 
 
 def load_survey(options: SurveyOptions, mock: Callable[[str], Survey] | None = None) -> Survey:
@@ -49,7 +49,7 @@ def load_survey(options: SurveyOptions, mock: Callable[[str], Survey] | None = N
     covariance. A single survey keeps its raw covariance and its number of `realisations`.
     """
     if options.data_file is not None:
-        parts = [_from_file(options.data_file, options)]
+        parts = [_from_own_file(options.data_file, options)]
     else:
         parts = [
             _from_mock(name, options, mock) if name in MOCKS else _from_preset(name, options)
@@ -61,6 +61,11 @@ def load_survey(options: SurveyOptions, mock: Callable[[str], Survey] | None = N
         points,
         [data_set for part in parts for data_set in part.data_sets],
         {name: statistic for part in parts for name, statistic in part.left_out.items()},
+        {
+            name: sum(earlier.survey.bin_count for earlier in parts[:index]) + i
+            for index, part in enumerate(parts)
+            for i, name in enumerate(part.tracers)
+        },
     )
     keep = np.concatenate([part.keep for part in parts])
     keep &= cuts.within(options.angle_ranges, options.angle_range)
@@ -74,7 +79,7 @@ def load_survey(options: SurveyOptions, mock: Callable[[str], Survey] | None = N
     shift_covariance = None
     if options.shift_covariance is not None:
         shift_covariance = _prior_covariance(options.shift_covariance, survey.bin_count)
-    return replace(
+    survey = replace(
         survey,
         sources=() if options.nz_section else survey.sources,
         shift=_prior(
@@ -83,26 +88,69 @@ def load_survey(options: SurveyOptions, mock: Callable[[str], Survey] | None = N
         calibration=_prior(
             "calibration", survey.calibration, options.calibration_mean, options.calibration_sigma
         ),
-        notes=tuple(dict.fromkeys((*survey.notes, *cuts.notes))),
     )
+    assumed = _assumptions(survey, options) if options.data_file else []
+    return replace(survey, notes=tuple(dict.fromkeys((*survey.notes, *cuts.notes, *assumed))))
 
 
-def _from_file(path: Path, options: SurveyOptions) -> _Part:
-    contents = read_contents(
-        Request(
-            path,
-            with_redshifts=not (options.nz_section or options.nz_file),
-            data_sets=options.data_sets,
-            nz_extension=options.nz_extension,
-            covmat_name=options.covmat_name,
-            covariance_file=options.covariance_file,
-            angle_unit=options.angle_unit,
+def _assumptions(survey: Survey, options: SurveyOptions) -> list[str]:
+    """Return a note for each thing that neither the user's file nor the options settle."""
+    points, notes = survey.points, []
+    windowed = np.array([window is not None for window in points.windows])
+    if (np.isnan(points.edges).all(axis=1) & ~windowed).any():
+        notes.append("no bin edges or windows are known, so the theory is taken at the bin centres")
+    for symbol, prior, option in (
+        ("Δz", survey.shift, "shift_sigma"),
+        ("m", survey.calibration, "calibration_sigma"),
+    ):
+        if not (prior.covariance.any() or getattr(options, option)):
+            notes.append(f"there is no prior on {symbol}; {option} gives one")
+    if not (survey.realisations or survey.simulated) and options.covariance_realizations is None:
+        notes.append(
+            "the covariance is taken as exact, with no Hartlap factor; "
+            "if it comes from simulations, set covariance_realizations"
         )
+    return notes
+
+
+def _from_own_file(path: Path, options: SurveyOptions) -> _Part:
+    """Read a `data_file`. If it is a preset's, it keeps the facts of its measurement."""
+    file = public_name(path) if options.recognise_file else None
+    name = next((name for name, preset in PRESETS.items() if preset.file == file), None)
+    part = _from_file(path, options, published=name is not None)
+    if name is None:
+        return part
+    survey = PRESETS[name].as_measured(part.survey)
+    note = (
+        f"this is the file of {name}, so what is known of its bin edges and simulations is used, "
+        "but not that preset's cuts or priors"
     )
+    return replace(part, survey=replace(survey, notes=(*survey.notes, note)))
+
+
+def _from_file(path: Path, options: SurveyOptions, *, published: bool) -> _Part:
+    """Read a file. A `published` n(z) ends at its outer centres, as in the standard library."""
+    outer_cells = options.nz_outer_cells
+    if outer_cells is None:
+        outer_cells = not published or options.nz_file is not None
+    request = Request(
+        path,
+        with_redshifts=not (options.nz_section or options.nz_file),
+        data_sets=options.data_sets,
+        nz_extension=None if options.nz_file else options.nz_extension,
+        covmat_name=options.covmat_name,
+        covariance_file=options.covariance_file,
+        angle_unit=options.angle_unit,
+        nz_outer_cells=outer_cells,
+    )
+    contents = read_contents(request)
     points = replace(contents.points, bins=np.sort(contents.points.bins, axis=1))
     if not len(points):
         raise InputError(f"{path} has no data points")
-    sources = read_redshifts(options.nz_file) if options.nz_file else contents.sources
+    sources = contents.sources
+    if options.nz_file:
+        request = replace(request, path=options.nz_file, nz_extension=options.nz_extension)
+        sources = read_redshifts(request)
     used = int(points.bins.max()) + 1
     if not (sources or options.nz_section):
         raise InputError(f"{path} has no n(z); give nz_file or nz_section")
@@ -118,6 +166,13 @@ def _from_file(path: Path, options: SurveyOptions) -> _Part:
     notes = contents.notes
     if any((source.density < 0).any() for source in sources):
         notes += ("n(z) has small negative values, which are kept",)
+    for name in contents.unmodelled:
+        if not (options.shift_sigma or options.shift_covariance):
+            raise InputError(
+                f"{path} has the n(z) uncertainty {name}, but only shifts are modelled; "
+                "give shift_sigma or shift_covariance in its place"
+            )
+        notes += (f"your prior on Δz takes the place of the file's {name}",)
     fixed = NuisancePrior.zero(count)
     survey = Survey(
         path.stem, points, contents.values, contents.covariance, sources, fixed, fixed, notes=notes
@@ -126,15 +181,16 @@ def _from_file(path: Path, options: SurveyOptions) -> _Part:
     if sources and survey.bin_count != count:
         raise InputError(f"{path} has priors for {survey.bin_count} bins, but n(z) for {count}")
     keep = np.ones(len(points), dtype=bool)
-    return _Part(survey, str(path), keep, contents.data_sets, contents.left_out)
+    return _Part(survey, str(path), keep, contents.data_sets, contents.left_out, contents.tracers)
 
 
 def _from_preset(name: str, options: SurveyOptions) -> _Part:
     preset = PRESETS[name]
-    part = _from_file(public_file(preset.file), options)
-    cuts = Cuts(part.survey.points, part.data_sets, part.left_out)
-    survey = preset.complete(part.survey, name)
-    return replace(part, survey=survey, origin=name, keep=cuts.within(preset.angle_ranges))
+    part = _from_file(public_file(preset.file), options, published=True)
+    cuts = Cuts(part.survey.points, part.data_sets, part.left_out, {})
+    keep = cuts.within(preset.angle_ranges if options.preset_cuts else {})
+    survey = replace(preset.as_analysed(preset.as_measured(part.survey)), name=name)
+    return replace(part, survey=survey, origin=name, keep=keep)
 
 
 def _from_mock(name: str, options: SurveyOptions, mock: Callable[[str], Survey] | None) -> _Part:
@@ -229,4 +285,10 @@ def _prior_covariance(path: Path, count: int) -> Array:
         raise InputError(f"{path} has {len(matrix)} rows, but there are {count} bins")
     free = matrix.any(axis=0) | matrix.any(axis=1)
     checked_cholesky(matrix[np.ix_(free, free)], int(free.sum()), str(path))
+    variance = np.diag(matrix)[free]
+    if free.any() and (np.allclose(variance, 1) or variance.min() > 25):
+        raise InputError(
+            f"{path} gives Δz errors of {variance.min() ** 0.5:.2g} or more; "
+            "it looks like an inverse covariance or a correlation matrix"
+        )
     return (matrix + matrix.T) / 2

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, field_validator, m
 
 from barelens.core.errors import suggest
 from barelens.core.options import AnyCase, Numbers, Options, Spaced, Words
+from barelens.survey.cuts import Pair
 from barelens.survey.presets import MOCKS, PRESETS
 
 File = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -24,13 +25,22 @@ class SurveyOptions(Options):
     """A preset, or several independent ones to combine: cfhtlens, kids1000, des_y1, decade_ngc,
     simulated, stage4."""
     data_file: File | None = None
-    """Your own 2pt FITS, SACC or text file. It replaces the preset and inherits nothing from it."""
+    """Your own 2pt FITS, SACC or text file. It takes the place of `name = simulated`."""
+    preset_cuts: bool = True
+    """Apply the preset's scale cuts. F drops them, and keeps all else of the preset."""
+    recognise_file: bool = True
+    """Give a `data_file` that has the checksum of a preset's file that survey's bin edges and
+    number of simulations."""
     covariance_file: File | None = None
     """The covariance of a text `data_file`, as a square text table or a .npy file."""
     nz_file: File | None = None
-    """A text table of z and one column per bin. It replaces any n(z) in `data_file`."""
+    """A text or FITS table of z and one column per bin. It replaces any n(z) in `data_file`."""
     nz_extension: str | None = None
-    """The n(z) table of a 2pt FITS file, where the file is ambiguous or names one that it lacks."""
+    """The n(z) table of a FITS `nz_file`, or else of `data_file`, where the file is ambiguous or
+    names one that it lacks."""
+    nz_outer_cells: bool | None = None
+    """Keep the galaxies of a histogram that lie below its first centre and above its last. By
+    default they are kept, except in the presets' own n(z)."""
     nz_section: str | None = None
     """A datablock section, such as nz_source, from which n(z) is taken at each sample."""
     covmat_name: str | None = None
@@ -44,8 +54,9 @@ class SurveyOptions(Options):
     limits multipoles if there are only band powers."""
     angle_ranges: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """Written as `angle_range_<data set> = low high` for all pairs of one data set, or as
-    `angle_range_<data set>_<i>_<j>` for one pair. The most specific range holds."""
-    cuts: dict[str, tuple[tuple[int, int], ...]] = Field(default_factory=dict)
+    `angle_range_<data set>_<i>_<j>` for one pair, by its bins or its SACC tracers. The most
+    specific range holds."""
+    cuts: dict[str, tuple[Pair, ...]] = Field(default_factory=dict)
     """Written as `cut_<data set> = 1,2 1,3`: pairs of bins to drop."""
     covariance_realizations: Annotated[int, Field(ge=-1)] | None = None
     """The number of simulations behind the covariance, for the Hartlap factor; 0 or -1 if it is
@@ -106,9 +117,17 @@ class SurveyOptions(Options):
             raise ValueError("give shift_sigma or shift_covariance, not both")
         if self.nz_section and (self.nz_file or self.nz_extension):
             raise ValueError("nz_section supplies n(z), so remove nz_file and nz_extension")
-        if self.nz_file and self.nz_extension:
-            raise ValueError("give nz_file or nz_extension, not both")
-        if self.data_file is None:
+        if self.data_file is not None:
+            if self.name != ("simulated",):
+                raise ValueError(
+                    f"data_file would replace the preset {' '.join(self.name)}; remove name to "
+                    "fit the file, or remove data_file and set preset_cuts = F to drop the cuts"
+                )
+            if not self.preset_cuts:
+                raise ValueError("preset_cuts describes a preset, and a data_file has no such cuts")
+        else:
+            if not self.recognise_file:
+                raise ValueError("recognise_file describes a data_file, but none is set")
             for option in _FILE_OPTIONS:
                 if getattr(self, option):
                     raise ValueError(f"{option} describes a data_file, but none is set")
@@ -131,8 +150,12 @@ def _range(key: str, value: object) -> tuple[float, float]:
     raise ValueError(f"{key} = {text}: give two finite numbers, the lower one first")
 
 
-def _pairs(key: str, value: object) -> tuple[tuple[int, int], ...]:
-    pair = r"\(?(\d+)\s*,\s*(\d+)\)?"
-    if re.sub(pair, "", str(value)).strip(" \t\n,[]()"):
+def _pairs(key: str, value: object) -> tuple[Pair, ...]:
+    pair, text = r"\(?([\w.+-]+)\s*,\s*([\w.+-]+)\)?", re.sub("['\"]", "", str(value).lower())
+    if re.sub(pair, "", text).strip(" \t\n,[]()"):
         raise ValueError(f"{key} = {value}: give pairs of bins, as in 1,2 1,3")
-    return tuple((int(i), int(j)) for i, j in re.findall(pair, str(value)))
+    return tuple((_bin(i), _bin(j)) for i, j in re.findall(pair, text))
+
+
+def _bin(word: str) -> int | str:
+    return int(word) if word.isdecimal() else word

@@ -28,23 +28,23 @@ class Preset:
     alignment_slope: bool = False
     tatt: bool = False
 
-    def complete(self, survey: Survey, name: str) -> Survey:
-        """Add all but the cuts to the `survey` that was read from `file`."""
+    def as_measured(self, survey: Survey) -> Survey:
+        """Add the facts of its measurement to the `survey` that was read from `file`."""
         points = survey.points
         if self.edges is not None:
             edges = self.edges * ARCMIN
-            upper = np.searchsorted(edges, points.scale)
+            upper = np.searchsorted(edges, points.scale).clip(1, len(edges) - 1)
             points = replace(points, edges=np.column_stack([edges[upper - 1], edges[upper]]))
+        return replace(survey, points=points, realisations=self.realisations, credit=self.credit)
+
+    def as_analysed(self, survey: Survey) -> Survey:
+        """Add the priors and the model of alignments of its published analysis."""
         return replace(
             survey,
-            name=name,
-            points=points,
             shift=self.shift or survey.shift,
             calibration=self.calibration or survey.calibration,
-            realisations=self.realisations,
             alignment_slope=self.alignment_slope,
             tatt=self.tatt,
-            credit=self.credit,
         )
 
 

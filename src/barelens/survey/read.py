@@ -1,23 +1,29 @@
 """Reading a data file of any supported format, which is told by its content."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from barelens.core.arrays import ARCMIN, Array, IntArray
 from barelens.core.errors import InputError
 from barelens.core.gaussian import checked_cholesky
-from barelens.core.tables import check_file
-from barelens.survey.formats import text
+from barelens.core.tables import Table, check_file, read_table
+from barelens.survey.formats import nz_table, text
 from barelens.survey.formats.contents import TANGENTIAL_SHEAR, Contents, Request, damage_reported
-from barelens.survey.survey import MAX_MULTIPOLE, Points, RedshiftDistribution, Statistic
+from barelens.survey.survey import MAX_MULTIPOLE, Points, RedshiftDistribution, Statistic, Window
 
 MAX_BYTES = 4 * 2**30
 
 MAX_ASYMMETRY = 0.05
 """The most by which a correlation may differ from its transpose. KiDS-1000's differ by 0.017."""
+
+MAX_ERROR = 0.03
+"""Shape noise gives ξ± this error with ten pairs of galaxies; errors of C(ℓ) are far smaller."""
 
 _FITS = (b"SIMPLE  =", b"\x1f\x8b")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -42,7 +48,7 @@ class TangentialShear:
 
 
 def read_tangential_shear(
-    path: Path, *, data_set: str | None = None, angle_unit: str | None = None
+    path: Path | str, *, data_set: str | None = None, angle_unit: str | None = None
 ) -> TangentialShear:
     """Read γt from a SACC or 2pt FITS file. `data_set` chooses among several tables of it."""
     data_sets = (data_set.lower(),) if data_set else ()
@@ -72,9 +78,7 @@ def read_tangential_shear(
 
 def read_contents(request: Request) -> Contents:
     """Read the requested part of a file. Its numbers are checked by `check_data`, after cuts."""
-    check_file(request.path, MAX_BYTES)
-    with request.path.open("rb") as file:
-        signature = file.read(16)
+    signature = _signature(request.path)
     if signature.startswith(_FITS):
         contents = _read_fits(request)
     elif signature.startswith(_HDF5):
@@ -84,6 +88,32 @@ def read_contents(request: Request) -> Contents:
         contents = text.read(request)
     left_out = (f"left out {', '.join(contents.left_out)}",) if contents.left_out else ()
     return _symmetrised(replace(contents, notes=tuple(dict.fromkeys(left_out + contents.notes))))
+
+
+def read_redshifts(request: Request) -> tuple[RedshiftDistribution, ...]:
+    """Read a file of n(z): a table in text, ``.npy`` or FITS, or the n(z) of a 2pt FITS file."""
+    path, signature = request.path, _signature(request.path)
+    if not signature.startswith((*_FITS, _HDF5)):
+        _refuse_options(request, "text", "nz_extension")
+        return nz_table.read(read_table(path, nz_table.ROLES), outer_cells=request.nz_outer_cells)
+    not_a_table = InputError(f"nz_file: {path} is a SACC or HDF5 file; give a text or FITS table")
+    if signature.startswith(_HDF5):
+        raise not_a_table
+    from barelens.survey.formats import two_point
+
+    with _opened_fits(path) as hdus:
+        if _is_sacc(hdus):
+            raise not_a_table
+        if sources := two_point.redshifts(hdus, request.nz_extension or "", request):
+            return sources
+        tables = [hdu for hdu in hdus if hasattr(hdu, "columns")]
+        if name := request.nz_extension:
+            tables = [hdu for hdu in tables if hdu.name.lower() == name.lower()]
+        if len(tables) != 1:
+            raise InputError(f"{path} needs one table of n(z), or one that nz_extension names")
+        names = tables[0].columns.names
+        table = Table(path, [np.array(tables[0].data[name]) for name in names], names)
+        return nz_table.read(table, outer_cells=request.nz_outer_cells)
 
 
 def check_data(points: Points, values: Array, covariance: Array, where: str) -> None:
@@ -100,6 +130,9 @@ def check_data(points: Points, values: Array, covariance: Array, where: str) -> 
         "is NaN or infinite": ~np.isfinite(values) | ~np.isfinite(scale),
         "is not between 0 and 180°; check the unit": ~harmonic & ((scale <= 0) | (scale > np.pi)),
         f"is not between ℓ = 2 and {MAX_MULTIPOLE}": harmonic & ~in_band,
+        f"has a window that is empty, is not finite, or goes beyond ℓ = {MAX_MULTIPOLE}": np.array(
+            [window is not None and not _is_usable(window) for window in points.windows], dtype=bool
+        ),
         "does not lie between its edges": ~np.isnan(points.edges).all(axis=1) & ~in_annulus,
         "is listed twice": repeated,
     }
@@ -107,6 +140,24 @@ def check_data(points: Points, values: Array, covariance: Array, where: str) -> 
         if rows.any():
             raise InputError(f"{where}: {_describe(points, int(np.argmax(rows)))} {fault}")
     checked_cholesky(covariance, len(points), f"{where}: the covariance")
+    # Either test alone would refuse some real data: very noisy ones, or ones in other units.
+    error, size = np.sqrt(np.diag(covariance).min()), np.abs(values).max()
+    if error > max(MAX_ERROR, 30 * size):
+        raise InputError(
+            f"{where}: the covariance gives errors of {error:.2g} or more to data of at most "
+            f"{size:.2g}; it looks like an inverse covariance or a correlation matrix"
+        )
+
+
+def _is_usable(window: Window) -> bool:
+    ell, weight = window.ell, window.weight
+    return bool(len(ell) and (ell <= MAX_MULTIPOLE).all() and np.isfinite(weight).all())
+
+
+def _signature(path: Path) -> bytes:
+    check_file(path, MAX_BYTES)
+    with path.open("rb") as file:
+        return file.read(16)
 
 
 def _symmetrised(contents: Contents) -> Contents:
@@ -135,18 +186,28 @@ def _refuse_options(request: Request, kind: str, *options: str) -> None:
             raise InputError(f"{option} does not apply to {request.path}, which is a {kind} file")
 
 
-def _read_fits(request: Request) -> Contents:
+@contextmanager
+def _opened_fits(path: Path) -> Iterator[Any]:
     from astropy.io import fits
 
-    from barelens.survey.formats import two_point
-
-    with damage_reported(request.path, "FITS"), warnings.catch_warnings():
+    with damage_reported(path, "FITS"), warnings.catch_warnings():
         # astropy only warns of a file that stops short.
         warnings.filterwarnings("error", "(?s).*(truncated|Error validating header)")
-        with request.path.open("rb") as file, fits.open(file, lazy_load_hdus=False) as hdus:
-            if not any("SACCTYPE" in hdu.header for hdu in hdus):
-                _refuse_options(request, "2pt FITS", "covariance_file")
-                return two_point.read(hdus, request)
+        with path.open("rb") as file, fits.open(file, lazy_load_hdus=False) as hdus:
+            yield hdus
+
+
+def _is_sacc(hdus: Any) -> bool:
+    return any("SACCTYPE" in hdu.header for hdu in hdus)
+
+
+def _read_fits(request: Request) -> Contents:
+    from barelens.survey.formats import two_point
+
+    with _opened_fits(request.path) as hdus:
+        if not _is_sacc(hdus):
+            _refuse_options(request, "2pt FITS", "covariance_file")
+            return two_point.read(hdus, request)
     return _read_sacc(request, hdf5=False)
 
 

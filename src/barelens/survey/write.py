@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from astropy.io import fits
+from scipy.integrate import cumulative_trapezoid
 
 from barelens import __version__
 from barelens.core.arrays import ARCMIN, Array, midpoints
@@ -15,14 +16,18 @@ from barelens.survey.survey import RedshiftDistribution, Statistic, Survey, Wind
 _TABLES = {Statistic.XI_PLUS: "xip", Statistic.XI_MINUS: "xim", Statistic.BAND_POWER: "shear_cl"}
 _KERNEL = "nz_source"
 
+_NZ_STEP = 0.001
+"""The spacing of n(z) where the bins share no smooth grid. Other codes put splines through it."""
+
 
 def write_two_point(
-    survey: Survey, path: Path, *, cards: Mapping[str, str | float | bool] | None = None
+    survey: Survey, path: Path | str, *, cards: Mapping[str, str | float | bool] | None = None
 ) -> None:
     """Write `survey`, atomically, so that it reads back the same but for its notes.
 
     The format has one table per statistic, so rows in which the statistics alternate are grouped.
-    `cards` are added to the primary header.
+    It has one grid for n(z), so bins on different grids, or with steps, are averaged onto a fine
+    one. `cards` are added to the primary header.
     """
     statistics = [Statistic(code) for code in dict.fromkeys(survey.points.statistic.tolist())]
     groups = [np.flatnonzero(survey.points.statistic == statistic) for statistic in statistics]
@@ -108,23 +113,35 @@ def _windows(name: str, windows: Mapping[int, Window]) -> fits.BinTableHDU:
 
 
 def _redshifts(sources: tuple[RedshiftDistribution, ...]) -> fits.BinTableHDU:
-    z = _common_grid(sources)
+    shared = _shared_grid(sources)
+    top = max(source.z[-1] for source in sources)
+    z = np.arange(np.ceil(top / _NZ_STEP) + 2) * _NZ_STEP if shared is None else shared
     edges = np.concatenate([[1.5 * z[0] - z[1] / 2], midpoints(z), [1.5 * z[-1] - z[-2] / 2]])
     columns = {"Z_LOW": edges[:-1], "Z_MID": z, "Z_HIGH": edges[1:]}
     for i, source in enumerate(sources, 1):
-        columns[f"BIN{i}"] = np.interp(z, source.z, source.density, left=0, right=0)
+        if shared is None:
+            columns[f"BIN{i}"] = _cell_means(source, edges.clip(0))
+        else:
+            columns[f"BIN{i}"] = np.interp(z, source.z, source.density, left=0, right=0)
     table = _table(_KERNEL, columns)
     table.header["NZDATA"] = True
     return table
 
 
-def _common_grid(sources: tuple[RedshiftDistribution, ...]) -> Array:
-    """Return redshifts between which every bin is linear, with a step where one ends abruptly."""
+def _shared_grid(sources: tuple[RedshiftDistribution, ...]) -> Array | None:
+    """Return redshifts between which every bin is linear; None if that takes very short steps."""
     z = np.unique(np.concatenate([source.z for source in sources]))
-    steps = [
-        source.z[end] + offset
+    ends_abruptly = any(
+        source.z[end] != z[end] and abs(source.density[end]) > 1e-7 * source.density.max()
         for source in sources
-        for end, offset in ((0, -1e-9), (-1, 1e-9))
-        if source.z[end] != z[end] and abs(source.density[end]) > 1e-7 * source.density.max()
-    ]
-    return np.union1d(z, np.clip(steps, z[0], z[-1]))
+        for end in (0, -1)
+    )
+    steps = np.diff(z)
+    return None if ends_abruptly or steps.min() < 0.2 * steps.max() else z
+
+
+def _cell_means(source: RedshiftDistribution, edges: Array) -> Array:
+    """Return the mean of n(z) between each two `edges`, which keeps every galaxy in its cell."""
+    z = np.union1d(source.z, edges.clip(source.z[0], source.z[-1]))
+    below = cumulative_trapezoid(np.interp(z, source.z, source.density), z, initial=0)
+    return np.asarray(np.diff(np.interp(edges, z, below)) / np.diff(edges))

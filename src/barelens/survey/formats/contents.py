@@ -43,9 +43,9 @@ Found = Mapping[str, int | None]
 """Data sets by lower-case name, each with its statistic, or None if that is not supported."""
 
 _UNITS = {
-    r"arc_?sec(ond)?s?": ARCMIN / 60,
-    r"arc_?min(ute)?s?": ARCMIN,
-    r"deg(ree)?s?": 60 * ARCMIN,
+    r"arc[_ -]?sec(ond)?s?|″|''": ARCMIN / 60,
+    r"arc[_ -]?min(ute)?s?|[′']": ARCMIN,
+    r"deg(ree)?s?|°": 60 * ARCMIN,
     r"rad(ian)?s?": 1.0,
 }
 
@@ -62,6 +62,7 @@ class Request:
     covmat_name: str | None = None
     covariance_file: Path | None = None
     angle_unit: str | None = None
+    nz_outer_cells: bool = True
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,11 @@ class Contents:
     """The file's other data sets."""
     notes: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)
-    """Further fields of `Survey`, which only the files that we write hold."""
+    """Further fields of `Survey`, such as priors, that the file holds."""
+    tracers: tuple[str, ...] = ()
+    """The file's names for the source bins, in lower case, if it has any."""
+    unmodelled: tuple[str, ...] = ()
+    """The file's uncertainties of n(z) that are more than shifts."""
 
 
 def choose(found: Found, request: Request) -> tuple[list[str], Found]:
@@ -140,10 +145,13 @@ def angle_unit(stated: str | None, angles: Array, request: Request, notes: list[
         given = unit or given
     if given:
         return given
-    if ((angles > 0) & (angles < 0.09)).any():
+    # Surveys span arcminutes to a few degrees. In degrees that is 0.04 to 4; in arcsec, over 1000.
+    known = angles[np.isfinite(angles) & (angles > 0)]
+    low, high = known.min(initial=np.inf), known.max(initial=0)
+    if low < 0.09 or (low < 1 and high <= 10) or high > 1000:
         raise InputError(
-            f"{request.path} states no unit for its angles, and {np.nanmin(angles):.3g} is too "
-            "small to assume arcmin; set angle_unit"
+            f"{request.path} states no unit for its angles, and {low:.3g} to {high:.4g} is "
+            "unlikely in arcmin; set angle_unit to arcsec, arcmin, deg or rad"
         )
     notes.append("the file states no unit for its angles, so they are taken as arcmin")
     return ARCMIN
@@ -166,25 +174,24 @@ def check_size(count: int, where: Path | str) -> None:
 
 
 @lru_cache(maxsize=1024)
-def top_hat(low: float, high: float, where: str, *, logarithmic: bool = False) -> Window:
-    """Return the mean over whole multipoles `low` ≤ ℓ < `high`, with weights 1 or 1/ℓ."""
-    if not (0 <= low < high <= MAX_MULTIPOLE + 1 and max(np.ceil(low), 2) < high):
-        raise InputError(
-            f"{where} has a band from ℓ = {low:g} to {high:g}; "
-            f"a band must hold multipoles between 2 and {MAX_MULTIPOLE}"
-        )
+def top_hat(low: float, high: float, *, logarithmic: bool = False) -> Window:
+    """Return the mean over whole multipoles `low` ≤ ℓ < `high`, with weights 1 or 1/ℓ.
+
+    The window is empty if the limits make no sense.
+    """
+    if not 0 <= low < high <= MAX_MULTIPOLE + 1:
+        low = high = 0
     ell = np.arange(max(np.ceil(low), int(logarithmic)), high, dtype=float)
     weight = 1 / ell if logarithmic else np.ones_like(ell)
-    return tabulated(ell, weight / weight.sum(), where)
+    return tabulated(ell, weight / weight.sum())
 
 
-def tabulated(ell: Array, weight: Array, where: str) -> Window:
-    """Return a window without the multipoles that add nothing: shear has no power below ℓ = 2."""
-    if not (np.isfinite(ell).all() and np.isfinite(weight).all()):
-        raise InputError(f"{where} has a window with NaN or infinite values")
-    used = (ell >= 2) & (weight != 0)
-    if not used.any() or ell[used].max() > MAX_MULTIPOLE:
-        raise InputError(f"{where} has a window that is empty, or goes beyond ℓ = {MAX_MULTIPOLE}")
+def tabulated(ell: Array, weight: Array) -> Window:
+    """Return a window without the multipoles that add nothing: shear has no power below ℓ = 2.
+
+    A cut may yet remove its band, so it is `check_data` that refuses a bad one.
+    """
+    used = ~(ell < 2) & (weight != 0)
     return Window(ell[used], weight[used])
 
 

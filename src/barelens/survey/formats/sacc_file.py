@@ -18,21 +18,36 @@ from barelens.survey.formats.contents import (
     tabulated,
     top_hat,
 )
-from barelens.survey.redshifts import from_samples
-from barelens.survey.survey import Points, RedshiftDistribution, Statistic, Window
+from barelens.survey.redshifts import from_grid
+from barelens.survey.survey import NuisancePrior, Points, RedshiftDistribution, Statistic, Window
 
 _TYPES: dict[str, int] = {
     "galaxy_shear_xi_plus": Statistic.XI_PLUS,
     "galaxy_shear_xi_minus": Statistic.XI_MINUS,
     "galaxy_shear_cl_ee": Statistic.BAND_POWER,
-    "cl_ee": Statistic.BAND_POWER,
     "galaxy_sheardensity_xi_t": TANGENTIAL_SHEAR,
 }
+_GENERIC_TYPES: dict[str, int] = {
+    "cl_ee": Statistic.BAND_POWER,
+    "xi_plus_re": Statistic.XI_PLUS,
+    "xi_minus_re": Statistic.XI_MINUS,
+    "xi_0e": TANGENTIAL_SHEAR,
+    "xi_e0": TANGENTIAL_SHEAR,
+}
+_TYPES |= _GENERIC_TYPES
+_UNIT_TAGS = ("theta_unit", "theta_units", "angle_unit", "sep_units", "unit", "units")
 
 
 def read(request: Request, *, hdf5: bool) -> Contents:
     """Read the requested points in the file's order. Bins follow the tracers' names."""
-    file = (sacc.Sacc.load_hdf5 if hdf5 else sacc.Sacc.load_fits)(str(request.path))
+    try:
+        file = (sacc.Sacc.load_hdf5 if hdf5 else sacc.Sacc.load_fits)(str(request.path))
+    except ModuleNotFoundError as error:
+        if error.name not in ("qp", "tables_io"):
+            raise
+        raise InputError(
+            f"{request.path} holds n(z) as qp ensembles; to read it, pip install qp-prob"
+        ) from None
     names = [_data_set(point, file) for point in file.data]
     chosen, left_out = choose({name: _TYPES.get(name) for name in names}, request)
     rows = [row for row, name in enumerate(names) if name in chosen]
@@ -53,14 +68,18 @@ def read(request: Request, *, hdf5: bool) -> Contents:
             raise InputError(f"{where} has a point with no {tag}")
         scale[i] = point.tags[tag]
         if harmonic[i]:
-            windows[i] = _window(point.tags, where)
+            windows[i] = _window(point.tags)
         else:
             edges[i] = _edges(point.tags, where)
     unit = 1.0
     if not harmonic.all():
-        # The format records no unit, but its convention is arcmin, so that needs no note.
-        unit = angle_unit(None, scale[~harmonic], request, [])
-    if any(window is not None and abs(window.weight.sum() - 1) > 0.5 for window in windows):
+        angular = [point.tags for point in data if "theta" in point.tags]
+        stated = {_unit(tags) or _unit(file.metadata) for tags in angular}
+        if len(stated) > 1:
+            raise InputError(f"{request.path} does not give all its angles the same unit")
+        # The format's convention is arcmin, so that needs no note.
+        unit = angle_unit(stated.pop(), scale[~harmonic], request, [])
+    if any(w is not None and len(w.ell) and abs(w.weight.sum() - 1) > 0.5 for w in windows):
         notes.append("some band-power windows sum to far from 1; they are used as they are")
 
     if TANGENTIAL_SHEAR in request.statistics:
@@ -73,6 +92,9 @@ def read(request: Request, *, hdf5: bool) -> Contents:
         lenses, sources = [], sorted({name for pair in pairs for name in pair}, key=natural_order)
     notes.append(f"source bins 1 to {len(sources)} are the tracers {', '.join(sources)}")
     bins = np.array([((lenses or sources).index(a), sources.index(b)) for a, b in pairs], np.intp)
+    shift, unmodelled = _shift_prior(file, sources)
+    if shift:
+        notes.append("the file holds a prior on Δz")
     return Contents(
         points=Points(
             statistic, bins, np.where(harmonic, scale, scale * unit), edges * unit, tuple(windows)
@@ -88,19 +110,47 @@ def read(request: Request, *, hdf5: bool) -> Contents:
         lenses=_redshifts(file, lenses, request),
         left_out=left_out,
         notes=tuple(notes),
+        details={"shift": shift} if shift else {},
+        tracers=tuple(str(name).lower() for name in sources),
+        unmodelled=unmodelled,
     )
 
 
+def _unit(tags: dict[str, Any]) -> str:
+    return next((str(tags[key]) for key in _UNIT_TAGS if tags.get(key)), "")
+
+
+def _shift_prior(file: Any, sources: list[str]) -> tuple[NuisancePrior | None, tuple[str, ...]]:
+    """Return the file's prior on the shifts of `sources`, and their other uncertainties' names."""
+    mean, covariance = np.zeros(len(sources)), np.zeros((len(sources),) * 2)
+    found, others = False, []
+    for each in file.tracer_uncertainties.values():
+        # (sources, the uncertainty's tracers), which picks our tracers and puts them in order.
+        pick = np.array([[a == b for b in each.tracer_names] for a in sources], dtype=float)
+        if pick.any() and isinstance(each, sacc.NZShiftUncertainty):
+            root = pick @ np.asarray(each.linear_transformation, dtype=float)
+            mean, covariance, found = mean + pick @ each.mean, covariance + root @ root.T, True
+        elif pick.any():
+            others.append(f"{each.name} ({type(each).__name__})")
+    if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
+        raise ValueError("its prior on the shifts holds NaN or infinite values")
+    return NuisancePrior(mean, covariance) if found else None, tuple(others)
+
+
 def _data_set(point: Any, file: Any) -> str:
-    """Name a point's data set. The generic type cl_ee also serves maps, such as the CMB's."""
+    """Name a point's data set. The generic types also serve maps, such as the CMB's."""
     name = str(point.data_type).lower()
-    if name == "cl_ee" and not all(hasattr(file.tracers.get(t), "nz") for t in point.tracers):
-        return "cl_ee of maps"
+    if name in _GENERIC_TYPES and not all(
+        hasattr(file.tracers.get(t), "nz") for t in point.tracers
+    ):
+        return f"{name} of maps"
     return name
 
 
 def _lens_first(file: Any, data: list[Any]) -> list[tuple[str, str]]:
     """Order the tracers of γt, which the type's name puts as (source, lens) and files may not."""
+    if (kind := data[0].data_type) in _GENERIC_TYPES:
+        return [point.tracers[:: 1 if kind == "xi_0e" else -1] for point in data]
     sheared, clustered = set(), set()
     for point in file.data:
         if point.data_type.startswith("galaxy_shear_"):
@@ -130,26 +180,31 @@ def _edges(tags: dict[str, Any], where: str) -> tuple[float, float]:
     return (np.nan, np.nan) if low is None or high is None else (low, high)
 
 
-def _window(tags: dict[str, Any], where: str) -> Window | None:
+def _window(tags: dict[str, Any]) -> Window | None:
     window = tags.get("window")
     if window is None:
         return None
     if isinstance(window, sacc.TopHatWindow):
         logarithmic = isinstance(window, sacc.LogTopHatWindow)
-        return top_hat(float(window.min), float(window.max), where, logarithmic=logarithmic)
+        return top_hat(float(window.min), float(window.max), logarithmic=logarithmic)
     ell, weight = np.asarray(window.values, dtype=float), np.asarray(window.weight)
     if isinstance(window, sacc.BandpowerWindow):
-        return tabulated(ell, weight[:, int(tags["window_ind"])].astype(float), where)
+        return tabulated(ell, weight[:, int(tags["window_ind"])].astype(float))
     # A plain window is the shape of a weight in ℓ, on any grid and of any height.
     weight = weight * (np.gradient(ell) if len(ell) > 1 else 1.0)
-    return tabulated(ell, weight / (weight.sum() or 1.0), where)
+    return tabulated(ell, weight / (weight.sum() or 1.0))
 
 
 def _redshifts(file: Any, names: list[str], request: Request) -> tuple[RedshiftDistribution, ...]:
     tracers = [file.tracers.get(name) for name in names]
-    if not all(hasattr(tracer, "nz") for tracer in tracers):
+    if any(getattr(tracer, "nz", None) is None for tracer in tracers):
         return ()
     return tuple(
-        from_samples(tracer.z, tracer.nz, f"{request.path}: the n(z) of {tracer.name}")
+        from_grid(
+            tracer.z,
+            tracer.nz,
+            f"{request.path}: the n(z) of {tracer.name}",
+            outer_cells=request.nz_outer_cells,
+        )
         for tracer in tracers
     )

@@ -22,7 +22,7 @@ from barelens.survey.formats.contents import (
     tabulated,
     top_hat,
 )
-from barelens.survey.redshifts import from_samples
+from barelens.survey.redshifts import from_cells
 from barelens.survey.survey import NuisancePrior, Points, RedshiftDistribution, Statistic, Window
 
 QUANTITIES: dict[tuple[str, str], int] = {
@@ -62,14 +62,14 @@ def read(hdus: fits.HDUList, request: Request) -> Contents:
     lenses: tuple[RedshiftDistribution, ...] = ()
     kernels = [_kernels(tables[name]) for name in chosen]
     if TANGENTIAL_SHEAR in request.statistics:
-        lenses = _redshifts(hdus, kernels[0][0], request)
+        lenses = redshifts(hdus, kernels[0][0], request)
     elif len(samples := {kernel for pair in kernels for kernel in pair}) > 1:
         raise InputError(
             f"{request.path} mixes the source samples {' and '.join(sorted(samples))}; "
             "choose the data of one with data_sets"
         )
     if request.with_redshifts:
-        sources = _redshifts(hdus, request.nz_extension or kernels[0][1], request)
+        sources = redshifts(hdus, request.nz_extension or kernels[0][1], request)
     return Contents(
         points=Points.join([points for points, _ in parts]),
         values=np.concatenate([_column(tables[name], "VALUE", request) for name in chosen]),
@@ -150,9 +150,7 @@ def _points(
         if "WINTABLE" in table.header:
             windows = _windows(hdus[table.header["WINTABLE"]], len(scale), request)
         else:
-            windows = tuple(
-                None if np.isnan(low) else top_hat(low, high, where) for low, high in edges
-            )
+            windows = tuple(None if np.isnan(low) else top_hat(low, high) for low, high in edges)
         edges = np.full_like(edges, np.nan)
     else:
         unit = angle_unit(table.columns["ANG"].unit, scale, request, notes)
@@ -168,10 +166,7 @@ def _windows(table: fits.BinTableHDU, count: int, request: Request) -> tuple[Win
     """Read the table in which `write_two_point` keeps windows, since the format has none."""
     row, ell, weight = (_column(table, name, request) for name in ("ROW", "ELL", "WEIGHT"))
     starts = np.searchsorted(row, np.arange(count + 1))
-    return tuple(
-        tabulated(ell[a:b], weight[a:b], str(request.path)) if b > a else None
-        for a, b in pairwise(starts)
-    )
+    return tuple(tabulated(ell[a:b], weight[a:b]) if b > a else None for a, b in pairwise(starts))
 
 
 def _covariance(
@@ -219,7 +214,8 @@ def _covariance(
     return np.asarray(matrix[np.ix_(rows, rows)]).astype(np.float64)
 
 
-def _redshifts(hdus: fits.HDUList, name: str, request: Request) -> tuple[RedshiftDistribution, ...]:
+def redshifts(hdus: fits.HDUList, name: str, request: Request) -> tuple[RedshiftDistribution, ...]:
+    """Return the bins of the n(z) table `name`, or of the only one; none if the file has none."""
     tables = _having(hdus, request, "NZDATA") | {
         hdu.name.lower(): hdu for hdu in hdus if "Z_MID" in hdu.header.values()
     }
@@ -233,13 +229,24 @@ def _redshifts(hdus: fits.HDUList, name: str, request: Request) -> tuple[Redshif
     if table is None:
         cause = f"names the n(z) {name}, which it lacks" if name else "does not say which n(z)"
         raise InputError(f"{request.path} {cause}; set nz_extension to {' or '.join(tables)}")
-    if "Z_MID" in _names(table):
+    names = _names(table)
+    low, high = (_column(table, n, request) if n in names else None for n in ("Z_LOW", "Z_HIGH"))
+    if "Z_MID" in names or low is None or high is None:
         z = _column(table, "Z_MID", request)
     else:
-        z = (_column(table, "Z_LOW", request) + _column(table, "Z_HIGH", request)) / 2
-    count = sum(bool(re.fullmatch(r"BIN\d+", column)) for column in _names(table))
+        z = (low + high) / 2
+    # What we write are samples, which end where the table does.
+    outer_cells = request.nz_outer_cells and "BARELENS" not in hdus[0].header
+    count = sum(bool(re.fullmatch(r"BIN\d+", column)) for column in names)
     return tuple(
-        from_samples(z, _column(table, f"BIN{i}", request), f"{request.path}: {table.name} BIN{i}")
+        from_cells(
+            z,
+            _column(table, f"BIN{i}", request),
+            f"{request.path}: {table.name} BIN{i}",
+            outer_cells=outer_cells,
+            low=low,
+            high=high,
+        )
         for i in range(1, count + 1)
     )
 
