@@ -44,6 +44,9 @@ def saved(folder, text):
         ",0,1,2\n0,1.0,-2.5,3e-06\n1,4.0,0.5,600.0\n",
         "\t0\t1\t2\n0\t1.0\t-2.5\t3e-06\n1\t4.0\t0.5\t600.0\n",
         '"","V1","V2","V3"\n"1",1,-2.5,3e-06\n"2",4,0.5,600\n',
+        "   a b c\n0 1 -2.5 3e-6\n1 4 0.5 600\n",
+        ",Unnamed: 0,0,1,2\n0,0,1.0,-2.5,3e-06\n1,1,4.0,0.5,600.0\n",
+        "| 0 | 1 | 2 |\n| 1 | -2.5 | 3e-6 |\n| 4 | 0.5 | 600 |\n",
         ",a,b,c\na,1,-2.5,3e-6\nb,4,0.5,600\n",
         "A title, with a comma,,,\n,,,\n1,-2.5,3e-6,\n4,0.5,600,\n",
     ],
@@ -64,6 +67,7 @@ def test_forms_of_one_table(tmp_path, text):
         ("z\tBin 1\tBin 2", "\t", ["z", "Bin 1", "Bin 2"]),
         ("theta [deg] xip xim", " ", ["theta [deg]", "xip", "xim"]),
         ("theta,xip,xim\ndeg,-,-", ",", ["theta [deg]", "xip", "xim"]),
+        ("z bin 1 bin 2", " ", ["z", "bin 1", "bin 2"]),
         ("z 1 2", " ", ["z", "1", "2"]),
         ("z 0.3 0.7", " ", ["z", "0.3", "0.7"]),
         ("# only two", " ", []),
@@ -135,6 +139,17 @@ def test_matrices_are_square_and_paths_may_be_strings(tmp_path):
     assert read_matrix(str(saved(tmp_path, "1 2\n3 4"))).tolist() == [[1, 2], [3, 4]]
     with pytest.raises(InputError, match="square"):
         read_matrix(saved(tmp_path, "1 2 3"))
+
+
+@pytest.mark.parametrize("separator", " ,\t")
+def test_a_large_matrix_with_pandas_index_or_a_damaged_cell(tmp_path, separator):
+    matrix = np.random.default_rng(0).normal(size=(150, 150))
+    header = separator.join(['""', *map(str, range(150))])
+    rows = [separator.join(map(str, [i, *row])) for i, row in enumerate(matrix)]
+    np.testing.assert_array_equal(read_matrix(saved(tmp_path, "\n".join([header, *rows]))), matrix)
+    rows[9] = rows[9].replace(str(matrix[9, 4]), "#REF!")
+    with pytest.raises(InputError, match="row 10"):
+        read_matrix(saved(tmp_path, "\n".join([header, *rows])))
 
 
 def test_astropy_is_not_imported_until_a_table_is_read():

@@ -15,20 +15,17 @@ from barelens.core.text import NUMBER, parse_text
 MAX_BYTES = 2**30
 """Room for a matrix of 6000 × 6000 in full precision."""
 
-Roles = Mapping[str, str]
-"""What a column may hold, each with a pattern for its name in lower case without punctuation."""
+Roles = Mapping[str, str]  # What a column may hold, with a pattern for its name.
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns in the order of their file, each of numbers or of text."""
+    """Columns of numbers or text, their names if there is a header, and the text above them."""
 
     path: Path
     columns: Sequence[Any]
     names: Sequence[str] = ()
-    """One for each column, with any unit in brackets; empty if there is no header."""
     preamble: str = ""
-    """The text above the rows, in lower case."""
 
     def label(self, i: int) -> str:
         """Return how messages refer to column `i`."""
@@ -59,7 +56,7 @@ class Table:
 
 
 def role_of(name: str, roles: Roles) -> str | None:
-    """Return the first of `roles` that `name` matches, with or else without a unit in brackets."""
+    """Return the role that `name` matches without its case, punctuation and, if need be, unit."""
     forms = (name, re.sub(r"[(\[].*", "", name))
     bare = [re.sub(r"[\s_()\[\]{}/.$\\]|-(?=\w)", "", form.lower()) for form in forms]
     return next((r for word in bare for r in roles if re.fullmatch(roles[r], word)), None)
@@ -82,10 +79,10 @@ def read_table(path: Path | str, roles: Roles | None = None) -> Table:
 
 def read_array(path: Path | str) -> Array:
     """Read a ``.npy`` file, in its own shape, or a text table as (rows, columns)."""
-    if Path(path).suffix.lower() != ".npy":
+    if (path := Path(path)).suffix.lower() != ".npy":
         table = read_table(path)
         return np.column_stack([table.numbers(i) for i in range(len(table.columns))])
-    check_file(Path(path), MAX_BYTES)
+    check_file(path, MAX_BYTES)
     try:
         return np.array(np.lib.format.open_memmap(path, mode="r").astype(float, casting="safe"))
     except (ValueError, TypeError, EOFError) as error:

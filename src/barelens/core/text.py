@@ -4,6 +4,7 @@ import csv
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,8 @@ from barelens.core.errors import InputError
 NUMBER = re.compile(r"(?i)[-+−]?((\d+(,\d+|\.\d*)?|\.\d+)([ed][-+−]?\d+)?|nan|inf(inity)?)")
 _DAMAGED = re.compile(r"(?i)[-+−]?\.?\d.*|n/?a|null|none|[?*]+|#.*")
 _EMPTY = re.compile(r'[\s,;|"]*|[\s|:+#]*(---|===|```)\D*')
-_COMMENT = re.compile(r'\s*"?#(?!N/A\b|[A-Z/0]+[!?])')  # But not a failed cell, such as #DIV/0!
+_HASH = r"#(?!N/A\b|[A-Z/0]+[!?])"  # It starts a comment, but not in a failed cell such as #DIV/0!
+_INDEX = re.compile(r"(?i)|index|unnamed: 0")
 _PROSE = re.compile("and|are|by|for|from|in|is|my|of|on|our|the|to|with|distributions?")
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|median):?")
 
@@ -30,8 +32,8 @@ def parse_text(path: Path, is_name: Callable[[str], bool]) -> tuple[list[Any], l
     if text[0].startswith("# %ECSV"):
         return *_read(path, text, format="ecsv"), ""
     lines = {n: line for n, line in enumerate(text, 1) if not _EMPTY.fullmatch(line)}
-    rows = {n: line for n, line in lines.items() if not _COMMENT.match(line)}
-    rows |= {n: re.sub(r"(?<=\d)\s*#.*", "", row) for n, row in rows.items() if "#" in row}
+    rows = {n: line for n, line in lines.items() if not re.match(rf'\s*"?{_HASH}', line)}
+    rows |= {n: re.sub(rf"(?<=\d)\s*{_HASH}.*", "", r) for n, r in rows.items() if "#" in r}
 
     # Of the last rows, the one with most numbers shows the separator, and where numbers belong.
     aligned = len({r.count("\t") for r in rows.values() if "\t" in r or r[0].isdigit()}) > 1
@@ -52,7 +54,8 @@ def parse_text(path: Path, is_name: Callable[[str], bool]) -> tuple[list[Any], l
     headings = []
     for n, names in ((n, _names(line, mark)) for n, line in lines.items() if n < start):
         known = sum(map(is_name, names))
-        if 2 * known > len(names) or not any(map(_PROSE.fullmatch, names)):
+        title = any(map(_PROSE.fullmatch, names)) or (len(names) > 1 and not any(names[1:]))
+        if 2 * known > len(names) or not title:
             headings.append((known, n in rows, n, names))
     if mark == "," and all(NUMBER.fullmatch(row.strip()) for row in body.values()):
         if not (widths := {len(heading[-1]) for heading in headings} & {1, 2}):
@@ -62,19 +65,20 @@ def parse_text(path: Path, is_name: Callable[[str], bool]) -> tuple[list[Any], l
         if not model[0] and re.match(r"#\S", lines[n]) and _numeric(lines[n], mark) == model:
             raise _fault(path, n, lines, "may be a row or a comment; put a space after #, or no #")
 
-    first = _cells(body[start], mark)
-    counts = [str(i) for i in range(len(first))]
-    numbered = first in (counts, ["", *counts[:-1]], ["", *counts[1:]]) and len(body) > 1
+    # pandas numbers the columns that have no names, and the rows too.
+    labels = [cell for cell in _cells(body[start], mark) if not _INDEX.fullmatch(cell)]
+    numbered = labels == [str(i) for i in range(len(labels))] and len(body) > 1
     if numbered := numbered and not any(heading[0] for heading in headings):
-        if first[0] and len(first) < 4 and not (mark != " " and last.count(".") == len(first)):
+        whole = any(cell.isdecimal() for cell in _cells(last, mark)) or mark == " "
+        if len(labels) == len(model) < (4 if whole else 2):
             raise _fault(path, start, lines, "may be pandas' header or a row; a row needs 0.0")
-        del body[start]
+        headings = [(0, True, start, _cells(body.pop(start), mark))]
     columns, width = _columns(path, body, mark)
-    names = first if numbered else _header(path, headings, width, len(columns))
+    names = _header(path, headings, columns, width)
     padded = names + [""] * len(columns)
     keep = [i for i, c in enumerate(columns) if padded[i] or has_numbers(c) or (c != "").all()]
-    if names and names[0].lower() in ("", "index", "unnamed: 0") and columns[0].dtype.kind != "f":
-        keep = [i for i in keep if i]
+    while names and keep[1:] and _INDEX.fullmatch(padded[keep[0]]) and _counts(columns[keep[0]]):
+        del keep[0]
     names = [padded[i] for i in keep if names and not numbered]
     return [columns[i] for i in keep], names, "\n".join(text[: start - 1]).lower()
 
@@ -82,6 +86,10 @@ def parse_text(path: Path, is_name: Callable[[str], bool]) -> tuple[list[Any], l
 def has_numbers(column: Any) -> bool:
     """Return whether a column is more than labels or remarks."""
     return column.dtype.kind != "U" or any(map(NUMBER.fullmatch, column))
+
+
+def _counts(column: Any) -> bool:
+    return not has_numbers(column) or all(re.fullmatch(r"\d+(\.0)?", str(cell)) for cell in column)
 
 
 def _read(path: Path, lines: list[str], **form: str) -> tuple[list[Any], list[str]]:
@@ -101,6 +109,10 @@ def _columns(path: Path, body: dict[int, str], mark: str) -> tuple[list[Any], in
     """Return the columns, and how many it takes to hold the numbers. Refuse what is ambiguous."""
     sign = "\x01" if mark == "\t" else mark  # astropy would trim tabs, and lose empty cells.
     rows = [row.replace("\t", sign if mark == "\t" else " ") for row in body.values()]
+    if len(rows[0]) > 2000:  # For a large matrix, NumPy needs half the time and memory.
+        with suppress(ValueError):
+            values = np.loadtxt(rows, delimiter=sign.strip() or None, comments=None, ndmin=2)
+            return list(values.T), values.shape[1]
     widths = dict(zip(body, (len(row.split(sign.strip() or None)) for row in rows), strict=True))
     header = sign.join(f"c{i}" for i in range(max(widths.values())))
     columns, _ = _read(path, [header, *rows], format="csv", delimiter=sign)
@@ -122,12 +134,15 @@ def _columns(path: Path, body: dict[int, str], mark: str) -> tuple[list[Any], in
     return columns, needed
 
 
-def _header(path: Path, headings: list[_Heading], least: int, most: int) -> list[str]:
+def _header(path: Path, headings: list[_Heading], columns: list[Any], least: int) -> list[str]:
     """Return the heading with the most known names, with units from any line that gives them."""
-    fits = [h for h in headings if least <= len(h[-1]) and not any(h[-1][most:])]
-    misfits = [h for h in headings if h[0] > 1 and (h[1] or 2 * h[0] > len(h[-1]))]
-    _, _, n, names = best = max(fits + misfits, default=(0, False, 0, []))
-    if names and best not in fits:
+    fits = [h for h in headings if least <= len(h[-1]) and not any(h[-1][len(columns) :])]
+    misfits = [h for h in headings if (h[1] and h[0]) or 2 * h[0] > len(h[-1]) > 1]
+    if columns[0][:3].tolist() in ([0, 1], [0, 1, 2], [1, 2, 3]):  # An index need have no name.
+        fits += [(*h[:3], ["", *h[-1]]) for h in headings if h[1] and len(h[-1]) == least - 1]
+    ranked = [(h[0], h in fits, *h[1:]) for h in fits + misfits]
+    _, fit, _, n, names = max(ranked, default=(0, True, True, 0, []))
+    if not fit:
         raise InputError(f"{path} has {least} columns, but line {n} names {' '.join(names)[:99]}")
     for _, plain, m, words in headings:
         if (below := plain and m > n) and any(map(NUMBER.fullmatch, words)) and names:
@@ -152,10 +167,8 @@ def _numeric(line: str, mark: str) -> list[bool]:
 def _names(line: str, mark: str) -> list[str]:
     line = re.sub(r"^ *[#%!]+\s*|\s#\s.*", "", line)
     line = re.sub(r"(?i)^(columns?|cols|fields|format|header)[a-z ]*[:=]\s*", "", line)
-    if mark != " " and mark in line:
-        return _cells(line, mark)
-    words = re.findall(r'"[^"]*"|\w[^\s,;]*\s[(\[][^)\]]*[)\]]|[^\s,;]+', line)
-    return [word.strip('"') for word in words]
+    words = re.findall(r'"[^"]*"|[Bb]in \d+\b|\w[^\s,;]*\s[(\[][^)\]]*[)\]]|[^\s,;]+', line)
+    return _cells(line, mark) if mark != " " and mark in line else [w.strip('"') for w in words]
 
 
 def _fault(path: Path, n: int, lines: dict[int, str], cause: str) -> InputError:

@@ -79,9 +79,8 @@ class RatioFiles(Options):
         if bool(self.data_file) == bool(self.d1 or self.d2):
             raise InputError("give either one file with both data sets, or files for d1 and d2")
         found = self._combined(self.data_file) if self.data_file else self._separate()
-        for side in "12":
-            if self._has_noise(side):
-                found = {k: v for k, v in found.items() if k not in (f"err{side}", f"cov{side}")}
+        for side in filter(self._has_noise, "12"):
+            found = {k: v for k, v in found.items() if k not in (f"err{side}", f"cov{side}")}
         for key in _KEYS[2:]:
             if arrays := [_read_part(key, path) for path in self._files(key)]:
                 found[key] = arrays[0] if len(arrays) == 1 else arrays
@@ -97,10 +96,9 @@ class RatioFiles(Options):
         table = self._table(path)
         if not table.names and len(table.columns) == 2:
             table = replace(table, names=("d1", "d2"))
-        found = _named_columns(table, {key: key for key in _KEYS})
-        if not {"d1", "d2"} <= found.keys():
+        if not {"d1", "d2"} <= table.find(_ROLES).keys():
             raise table.lacks("d1 err1 d2 err2, named by a header or the columns option")
-        return found
+        return _named_columns(table, {key: key for key in _KEYS})
 
     def _separate(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -132,13 +130,11 @@ class RatioFiles(Options):
             raise InputError(f"{path}: an .npz file must hold both d1 and d2, and be given alone")
         table = read_table(path, _ROLES)
         first, width, count = table.columns[0], len(table.columns), len(self.columns)
-        if count == width:
-            return replace(table, names=self.columns)
-        if count and width > 1:
+        if count not in (0, width) and width > 1:
             raise InputError(f"{path} has {width} columns, but the columns option names {count}")
-        if not table.names and width > 1 and len(first) > 2 and list(first) == [*range(len(first))]:
+        if not (count or table.names) and width > 1 and first[:3].tolist() == [0, 1, 2]:
             raise InputError(f"{path} starts with row numbers; add a header, or the columns option")
-        return table
+        return replace(table, names=self.columns) if count == width else table
 
 
 def _named_columns(table: Table, keys: dict[str, str]) -> dict[str, Array]:
@@ -161,10 +157,8 @@ def _read_part(key: str, path: Path) -> Array:
     if key.startswith("err") and array.size != max(array.shape, default=1):
         raise InputError(f"{path} has shape {array.shape}, but should be one row or one column")
     if key in ("cov1", "cov2", "cov") and (array.ndim != 2 or len(array) != array.shape[1]):
-        raise InputError(
-            f"{path} has shape {array.shape}, but {key} is a square matrix; "
-            "standard deviations go in err1 and err2"
-        )
+        hint = "standard deviations go in err1 and err2"
+        raise InputError(f"{path} has shape {array.shape}, but {key} is a square matrix; {hint}")
     return array.ravel() if key.startswith("err") else array
 
 

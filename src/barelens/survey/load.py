@@ -214,7 +214,9 @@ def _finish(part: _Part, keep: BoolArray, options: SurveyOptions) -> Survey:
     if options.covariance_realizations is not None:
         survey = replace(survey, realisations=max(options.covariance_realizations, 0))
     hartlap_factor(survey.realisations, len(survey.points), f"{part.origin}: the covariance")
-    check_data(survey.points, survey.values, survey.covariance, part.origin)
+    check_data(
+        survey.points, survey.values, survey.covariance, part.origin, options.covariance_file
+    )
     return survey
 
 

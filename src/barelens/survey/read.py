@@ -116,7 +116,13 @@ def read_redshifts(request: Request) -> tuple[RedshiftDistribution, ...]:
         return nz_table.read(table, outer_cells=request.nz_outer_cells)
 
 
-def check_data(points: Points, values: Array, covariance: Array, where: str) -> None:
+def check_data(
+    points: Points,
+    values: Array,
+    covariance: Array,
+    where: str,
+    covariance_file: Path | None = None,
+) -> None:
     """Refuse data that no likelihood can be built on, and name the first point at fault."""
     harmonic = points.statistic == Statistic.BAND_POWER
     scale, (low, high) = points.scale, points.edges.T
@@ -145,7 +151,8 @@ def check_data(points: Points, values: Array, covariance: Array, where: str) -> 
     if error > max(MAX_ERROR, 30 * size):
         raise InputError(
             f"{where}: the covariance gives errors of {error:.2g} or more to data of at most "
-            f"{size:.2g}; it looks like an inverse covariance or a correlation matrix"
+            f"{size:.2g}; {covariance_file or 'it'} looks like an inverse covariance or a "
+            "correlation matrix"
         )
 
 

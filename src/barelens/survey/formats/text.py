@@ -11,7 +11,7 @@ from barelens.survey.formats.contents import Contents, DataSet, Request, unit_na
 from barelens.survey.survey import Points, Statistic
 
 _UNIT = "(arc_?(?:sec|min)[a-z]*|deg(?:rees?)?|rad(?:ians?)?)"
-_ANGLE = "(theta|θ|ang|angle|sep|separation)"
+_ANGLE = "(?:theta|θ|ang|angle|sep|separation)"
 _ROLES = {
     "bin1": "(z?bin|tomo|z)[1ia]|i",
     "bin2": "(z?bin|tomo|z)[2jb]|j",
@@ -52,18 +52,16 @@ def read(request: Request) -> Contents:
         sizes = f"{len(covariance)} rows for the {len(row)} points of {path}"
         raise InputError(f"{request.covariance_file} has the wrong size: {sizes}")
 
-    remark = re.search(_REMARK, table.preamble)
-    stated = _unit(table, found["theta"]) or (remark[2] if remark else "")
+    stated = _unit(table, found["theta"]) or next(iter(re.findall(_REMARK, table.preamble)), "")
     unit = contents.angle_unit(stated, theta, request, notes)
     edges = np.full((len(theta), 2), np.nan)
     for side, i in enumerate(map(found.get, ("theta_min", "theta_max"))):
         if i is not None:
             edges[:, side] = table.numbers(i) * (unit_named(_unit(table, i)) or unit)
     pair = [table.numbers(found[n]) if n in found else np.ones(len(theta)) for n in _WIDE[:2]]
-    labels = np.column_stack(pair)
-    if from_zero := bool((labels == 0).any()):
+    if from_zero := bool(np.min(pair) == 0):
         notes.append("the file counts bins from 0; cuts and priors count them from 1")
-    bins = contents.bin_indices(labels, str(path), first=0 if from_zero else 1)
+    bins = contents.bin_indices(np.transpose(pair), str(path), first=0 if from_zero else 1)
 
     present = {name: code for name, code in _DATA_SETS.items() if code in statistic}
     chosen, left_out = contents.choose(present, request)
