@@ -1,0 +1,6 @@
+"""Sampling a posterior by adaptive importance sampling, with NumPy alone."""
+
+from barelens.sampling.coordinates import Prior, Ridges
+from barelens.sampling.posterior import Posterior, sample_posterior
+
+__all__ = ["Posterior", "Prior", "Ridges", "sample_posterior"]
