@@ -1,24 +1,22 @@
 """Reading any CosmoSIS sampler's text chain as weighted samples."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
-from barelens.chains.convergence import (
-    Convergence,
-    after_burn_in,
-    markov_convergence,
-    weighted_convergence,
-)
 from barelens.chains.record import Record, find_record
+from barelens.chains.weights import OUR_SAMPLER, weigh
 from barelens.core.arrays import Array, IntArray
 from barelens.core.errors import InputError
+from barelens.sampling.convergence import Convergence
+from barelens.sampling.posterior import resample
 
-_MARKOV = {"emcee", "zeus", "metropolis"}
-_FISHER_DRAWS = 10_000
+POSTPROCESS_NAME = "weighted_metropolis"
+"""The name under which ``cosmosis-postprocess`` knows a chain of weighted rows such as ours."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,8 @@ class Chain:
     convergence: Convergence
     record: Record
     """See `barelens.chains.record`."""
+    ln_evidence: tuple[float, float] | None = None
+    """ln Z and its error, if the sampler measures them and has finished."""
 
     @property
     def samples(self) -> Array:
@@ -58,7 +58,7 @@ class Chain:
 
     def draw(self, count: int) -> IntArray:
         """Return `count` rows that stand for the posterior with equal weights."""
-        return np.random.default_rng(0).choice(len(self.weights), count, p=self.weights)
+        return resample(self.weights, count)
 
     def require_converged(self) -> None:
         """Refuse a chain that cannot be quoted."""
@@ -70,8 +70,12 @@ def read_header(path: Path) -> tuple[list[str], dict[str, str]]:
     """Return a chain's leading comment lines, and the ``#key=value`` pairs among them."""
     with path.open(encoding="utf-8", errors="replace") as file:
         header = [line.rstrip("\n") for line in takewhile(lambda x: x.startswith("#"), file)]
-    pairs = (re.fullmatch(r"#(\w+)=([^#]*).*", line) for line in header)
-    return header, {pair[1]: pair[2].strip() for pair in pairs if pair}
+    return header, _pairs(header)
+
+
+def _pairs(lines: Iterable[str]) -> dict[str, str]:
+    pairs = (re.fullmatch(r"#(\w+)=([^#]*).*", line) for line in lines)
+    return {pair[1]: pair[2].strip() for pair in pairs if pair}
 
 
 def read_chain(path: Path) -> Chain:
@@ -84,57 +88,62 @@ def read_chain(path: Path) -> Chain:
     if record is None or "n_varied" not in metadata:
         raise InputError(f"{path} is not the text chain of a barelens pipeline")
     labels, count = header[0][1:].lower().split(), int(metadata["n_varied"])
-    sampler = metadata.get("sampler", "")
-    parts, endings = zip(*(_rows(file, len(labels)) for file in files), strict=True)
-    rows = np.concatenate(parts)
-    weights = np.ones(len(rows))
+    sampler = sampler_of(metadata)
+    parts, footers = zip(*(_rows(file, len(labels)) for file in files), strict=True)
+    metadata |= footers[0]
+    finished = all(map(is_complete, files))
+    try:
+        rows, weights, convergence = weigh(sampler, parts, labels, metadata, finished=finished)
+    except InputError as error:
+        raise InputError(f"{path} {error}") from None
+    # The importance sampler repeats names: its input's extra outputs come after the new ones, and
+    # its input's own columns, such as the prior, before them.
+    pairs = list(zip(labels, rows.T, strict=True))
+    columns = dict(pairs) | {name: column for name, column in pairs[::-1] if "--" in name}
+    evidence = None
+    if finished and "log_z" in metadata:
+        evidence = float(metadata["log_z"]), _number(metadata.get("log_z_error", ""))
+    return Chain(path, sampler, labels[:count], columns, weights, convergence, record, evidence)
 
-    if sampler in _MARKOV:
-        walkers = int(metadata.get("walkers", 1))
-        length = min(len(part) for part in parts) // walkers
-        if not length:
-            raise InputError(f"{path} holds no complete step yet")
-        steps = [part[: length * walkers].reshape(length, walkers, -1) for part in parts]
-        kept = after_burn_in(np.concatenate(steps, axis=1))
-        convergence = markov_convergence(kept[..., :count])
-        rows = kept.reshape(-1, len(labels))
-        weights = np.ones(len(rows))
-    elif sampler == "fisher":
-        centre = np.array([float(metadata[f"mu_{i}"]) for i in range(count)])
-        rows, problem = _fisher_draws(centre, rows)
-        convergence, weights = Convergence(np.zeros(count), problem), np.ones(len(rows))
-    elif (ln_weights := _ln_weights(sampler, dict(zip(labels, rows.T, strict=True)))) is not None:
-        weights = np.exp(ln_weights - ln_weights.max())
-        rows, weights = rows[weights > 0], weights[weights > 0]
-        convergence = weighted_convergence(weights, count, finished=all(endings))
-    else:
-        convergence = Convergence(np.zeros(count), f"{sampler} does not sample the posterior")
-    columns = dict(zip(labels, rows.T, strict=True))
-    return Chain(
-        path, sampler, labels[:count], columns, weights / weights.sum(), convergence, record
-    )
+
+def sampler_of(metadata: dict[str, str]) -> str:
+    """Return the name of the sampler that wrote a chain, from its header's pairs."""
+    sampler = metadata.get("sampler", "")
+    return OUR_SAMPLER if sampler == POSTPROCESS_NAME else sampler
+
+
+def is_complete(path: Path) -> bool:
+    """Return whether a chain's sampler came to its end."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 2000))
+        return b"#complete=1" in file.read().splitlines()
+
+
+def rank_files(stem: str) -> list[Path]:
+    """Return ``stem_1.txt``, ``stem_2.txt`` and so on, as far as one set-up wrote them."""
+    files: list[Path] = []
+    while (file := Path(f"{stem}_{len(files) + 1}.txt")).is_file():
+        files.append(file)
+    records = [find_record(read_header(file)[0], file) for file in files]
+    return [file for file, record in zip(files, records, strict=True) if record == records[0]]
 
 
 def _files(path: Path) -> list[Path]:
     """Return the chain's file, or the file of each rank that wrote one in the same run."""
     named = path if path.is_file() else Path(f"{str(path).removesuffix('.txt')}.txt")
     stem = str(named).removesuffix(".txt")
-    if named.is_file():
-        stem, number = re.subn(r"_\d+$", "", stem)
-        if not number or read_header(named)[1].get("sampler") != "metropolis":
-            return [named]
-    files: list[Path] = []
-    while (file := Path(f"{stem}_{len(files) + 1}.txt")).is_file():
-        files.append(file)
-    if not (files or named.is_file()):
-        raise InputError(f"{path}: no such chain")
-    first = named if named.is_file() else files[0]
-    records = {file: find_record(read_header(file)[0], file) for file in {first, *files}}
-    return [file for file in files if records[file] == records[first]] or [first]
+    if not named.is_file():
+        if not (files := rank_files(stem)):
+            raise InputError(f"{path}: no such chain")
+        return files
+    stem, number = re.subn(r"_\d+$", "", stem)
+    if number and read_header(named)[1].get("sampler") == "metropolis":
+        return files if named in (files := rank_files(stem)) else [named]
+    return [named]
 
 
-def _rows(path: Path, width: int) -> tuple[Array, bool]:
-    """Return a file's complete rows, and whether its sampler finished."""
+def _rows(path: Path, width: int) -> tuple[Array, dict[str, str]]:
+    """Return a file's complete rows, and the ``#key=value`` pairs after them."""
     lines = path.read_text(encoding="utf-8", errors="replace").split("\n")[:-1]
     data = [line for line in lines if line.strip() and not line.startswith("#")]
     if not data:
@@ -145,25 +154,11 @@ def _rows(path: Path, width: int) -> tuple[Array, bool]:
         raise InputError(f"{path} is damaged: {error}".split(";")[0]) from None
     if rows.shape[1] != width:
         raise InputError(f"{path} has {rows.shape[1]} columns but names {width}")
-    return rows, "#complete=1" in lines[-20:]
+    return rows, _pairs(takewhile(lambda line: line.startswith("#"), reversed(lines)))
 
 
-def _ln_weights(sampler: str, columns: dict[str, Array]) -> Array | None:
-    if "log_weight" in columns:
-        return columns["log_weight"] + columns.get("old_log_weight", 0)
-    if "weight" in columns:
-        with np.errstate(divide="ignore"):
-            return np.log(columns["weight"])
-    if sampler == "apriori":
-        return columns["post"] - columns["prior"]
-    return columns["post"] if sampler == "grid" else None
-
-
-def _fisher_draws(centre: Array, fisher: Array) -> tuple[Array, str]:
-    """Return the centre and draws of the Gaussian around it, and why they are no result."""
-    scale = np.sqrt(np.abs(np.diag(fisher))) + 1e-300
-    if np.linalg.eigvalsh(fisher / np.outer(scale, scale))[0] < 1e-10:
-        return centre[None], "a Fisher matrix is a forecast, and this one is singular"
-    normal = np.random.default_rng(0).standard_normal((len(centre), _FISHER_DRAWS))
-    draws = centre + np.linalg.solve(np.linalg.cholesky(fisher).T, normal).T
-    return np.vstack([centre, draws]), "a Fisher matrix is a forecast, not a posterior"
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan

@@ -70,7 +70,7 @@ def markov_convergence(kept: Array, *, independent: bool = False) -> Convergence
             f"and needs {MIN_AUTOCORRELATION_TIMES}"
         )
     else:
-        problem = _too_few(bulk, tail)
+        problem = too_few(bulk, tail)
     return Convergence(bulk, problem, tau, r_hat, bulk, tail)
 
 
@@ -89,9 +89,11 @@ def weighted_convergence(points: Array, weights: Array, *, importance: bool) -> 
         return np.asarray(squares.sum(axis=0) / ((ranked * squares).sum(axis=0) + 1e-300))
 
     bulk = size(ndtri(quantiles))
-    tail = np.minimum(size(1.0 * (quantiles < 0.05)), size(1.0 * (quantiles > 0.95)))
+    tail = np.minimum(*(size(np.where(quantiles < q, 1.0, 0.0)) for q in (0.05, 0.95)))
     effective = np.minimum(bulk, kish_size(weights))
-    problem, k = _too_few(effective, tail), _pareto_k(weights) if importance else None
+    problem, k = too_few(effective, tail), _pareto_k(weights) if importance else None
+    if not problem and not np.ptp(points, axis=0).all():
+        problem = "a varied parameter has the same value in every row"
     if not problem and k is not None and k > MAX_PARETO_K and weights.max() > _HARMLESS_WEIGHT:
         problem = f"a few weights dominate: Pareto k is {k:.2f}, above {MAX_PARETO_K}"
     return Convergence(effective, problem, bulk_samples=bulk, tail_samples=tail, pareto_k=k)
@@ -100,7 +102,7 @@ def weighted_convergence(points: Array, weights: Array, *, importance: bool) -> 
 def kish_size(weights: Array) -> float:
     """Return (Σw)²/Σw², the effective number of weighted samples; 0 if no weight is positive."""
     weights = weights / max(weights.max(initial=0), 1e-300)
-    return float(weights.sum() ** 2 / max(weights @ weights, 1))
+    return float(weights.sum() ** 2 / max(float(weights @ weights), 1))
 
 
 def _pareto_k(weights: Array) -> float | None:
@@ -115,7 +117,8 @@ def _pareto_k(weights: Array) -> float | None:
     return None if np.isnan(k) else k
 
 
-def _too_few(effective: Array, tail: Array) -> str:
+def too_few(effective: Array, tail: Array) -> str:
+    """Return why these effective and tail sizes do not suffice, or ''."""
     for sizes, where, needed in (
         (effective, "", MIN_EFFECTIVE_SAMPLES),
         (tail, " in a tail", MIN_EFFECTIVE_SAMPLES // 4),

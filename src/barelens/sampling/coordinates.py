@@ -45,10 +45,11 @@ class Prior:
     def from_normal(self, y: Array) -> Array:
         """Return the values that have the same quantiles as `y` has in a unit Gaussian."""
         if self.mean is None:
-            return np.clip(self.low + (self.high - self.low) * ndtr(y), self.low, self.high)
+            return np.asarray(self.low + (self.high - self.low) * ndtr(y))
         scale, ln_below, ln_mass = self._cut()
         ln_cdf = np.logaddexp(ln_below, ln_mass + log_ndtr(np.sign(scale) * y))
-        return np.clip(self.mean + scale * ndtri_exp(ln_cdf.clip(max=-1e-300)), self.low, self.high)
+        x: Array = self.mean + scale * ndtri_exp(ln_cdf.clip(max=-1e-300))
+        return x.clip(self.low, self.high)
 
     def to_normal(self, x: Array) -> Array:
         """Return the inverse of `from_normal`; a value at a limit gives about ±7."""

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from barelens.core.arrays import Array
+from barelens.core.arrays import Array, BoolArray
+from barelens.sampling.convergence import kish_size
 
 _FREEDOM = 12
 _WIDE_FREEDOM, _WIDE_SCALE, _WIDE_SHARE = 4, 1.3, 0.1
@@ -131,7 +132,7 @@ class Proposal:
             parts = list(weights * np.exp(ln_parts - np.logaddexp.reduce(ln_parts, axis=0)))
             olds = list(proposal.components)
             while step == 0 and len(parts) < _MOST_COMPONENTS:
-                sizes = [_kish(part) * (part.sum() > 0.05 * weights.sum()) for part in parts]
+                sizes = [kish_size(part) * (part.sum() > 0.05 * weights.sum()) for part in parts]
                 if max(sizes) < 2 * _PER * (size + 2) ** 1.5:
                     break
                 index = int(np.argmax(sizes))
@@ -145,11 +146,6 @@ class Proposal:
             fits = [_fit(points, parts[index], olds[index]) for index in alive]
             proposal = Proposal(fits, shares / shares.sum())
         return proposal
-
-
-def _kish(weights: Array) -> float:
-    weights = weights / max(weights.max(), 1e-300)
-    return float(weights.sum() ** 2 / max(weights @ weights, 1))
 
 
 def _split(points: Array, weights: Array, component: Component) -> Array:
@@ -177,7 +173,7 @@ def _fit(points: Array, weights: Array, old: Component) -> Component:
     weights = _flatten(weights, 20 + 5 * size)
     used = weights > 1e-3 * weights.max()
     points, weights = points[used], weights[used] / weights[used].sum()
-    count = _kish(weights)
+    count = kish_size(weights)
     centre = weights @ points
     trust = count / (count + size)
     covariance = trust * (weights * (points - centre).T) @ (points - centre)
@@ -211,7 +207,7 @@ def _fit(points: Array, weights: Array, old: Component) -> Component:
     return fit
 
 
-def _regress(gram: Array, moments: Array, count: float, always: Array) -> Array:
+def _regress(gram: Array, moments: Array, count: float, always: BoolArray) -> Array:
     """Return least-squares coefficients, shrunk by automatic relevance determination."""
     variances, noise = np.where(always, 1.0, 0.02), 1.0
     for _ in range(4):
@@ -219,7 +215,7 @@ def _regress(gram: Array, moments: Array, count: float, always: Array) -> Array:
         coefficients = covariance @ moments * count / noise
         measured = (1 - np.diag(covariance) / variances).clip(min=1e-6)
         residual = 1 - 2 * coefficients @ moments + coefficients @ gram @ coefficients
-        noise = max(residual, 1e-6) / max(1 - measured.sum() / count, 0.1)
+        noise = max(float(residual), 1e-6) / max(1 - float(measured.sum()) / count, 0.1)
         excess = coefficients**2 / measured - (_SIGNIFICANCE - 1) * np.diag(covariance)
         variances = np.where(always, 1.0, excess.clip(min=1e-12))
     return np.where(measured > 1e-3, coefficients, 0.0)

@@ -105,6 +105,8 @@ class Run:
         options, size = self._options, self._size
 
         def density(points: Array) -> Array:
+            if self.target.exhausted:  # This ends every climb.
+                return np.full(len(points), -np.inf)
             return self.target(self._plain, points).ln_density
 
         start = self._plain.forward(self._plain.start[None]).clip(-3, 3)
@@ -139,6 +141,8 @@ class Run:
         """Draw from one proposal for as long as a new fit would not pay; return all its draws."""
         spent, parts, ln_weights = self.target.calls, [], np.empty(0)
         count, patience = max(100 + 25 * self._size, spent // 4), _PATIENCE
+        if self.target.exhausted:  # Too few to pass for converged, if the search was cut short.
+            count = 100
         while True:
             parts.append(self.target(self._space, points := proposal.draw(count, self._rng)))
             ln_weights = np.append(ln_weights, parts[-1].ln_density - proposal.ln_density(points))
@@ -222,4 +226,4 @@ class _Pool:
         self.draws = join([each for _, each in self._stages])
         newest = np.log(len(draws)) + proposal.ln_density(self.draws.coordinates)
         self._ln_mixture = np.logaddexp(np.append(self._ln_mixture, earlier), newest)
-        return self.draws.ln_density - self._ln_mixture
+        return np.asarray(self.draws.ln_density - self._ln_mixture)
