@@ -27,7 +27,7 @@ benchmark: $(INSTALLED)
 
 # Each module.yaml, and docs/modules.md.
 reference: $(INSTALLED)
-	$(BIN)/python -m barelens.framework.reference
+	$(BIN)/python tools/reference.py
 
 install: $(INSTALLED)
 

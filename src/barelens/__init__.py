@@ -7,8 +7,10 @@ __version__ = "0.2.0"
 
 # Imported on first use, so that `barelens --help` does not wait for NumPy.
 _EXPORTS = {
+    "Analysis": "barelens.model.analysis",
     "Cosmology": "barelens.universe.cosmology",
     "InputError": "barelens.core.errors",
+    "Reconstruction": "barelens.results.reconstruction",
     "Release": "barelens.release.release",
     "ratio_posterior": "barelens.ratio.posterior",
 }

@@ -9,7 +9,7 @@ from barelens.lensing.grid import Grid
 from barelens.lensing.lightcone import Sightline
 from barelens.lensing.shear import ShearModel
 from barelens.lensing.tracers import Alignment, Galaxies
-from barelens.lensing.transform import multipole_matrix
+from barelens.lensing.windows import multipole_matrix
 from barelens.survey.load import SurveyOptions, load_survey
 from barelens.survey.redshifts import from_samples
 from barelens.survey.survey import Points, Statistic, Window

@@ -4,7 +4,7 @@ from scipy.special import eval_legendre, gamma
 
 from barelens.core.arrays import ARCMIN
 from barelens.lensing.grid import Grid
-from barelens.lensing.transform import SCALAR, TANGENTIAL, XI_MINUS, XI_PLUS, angle_matrix
+from barelens.lensing.windows import SCALAR, TANGENTIAL, XI_MINUS, XI_PLUS, angle_matrix
 
 GRID = Grid()
 NU = GRID.ell + 0.5

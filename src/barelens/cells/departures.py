@@ -1,22 +1,22 @@
 """Where, and how significantly, the data depart from a model."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import gammaincc, log_ndtr, ndtri_exp
 
 from barelens.cells.grid import CellGeometry
-from barelens.cells.marginal import PowerPrior, Smoothness
 from barelens.cells.options import CellOptions
 from barelens.cells.places import Places, above_edges, regions, single_cells
-from barelens.cells.response import AmplitudeModel
+from barelens.cells.prior import PowerPrior, Smoothness
 from barelens.core.arrays import Array, BoolArray
-from barelens.core.gaussian import Gaussian
 
 ALARM = 3.0
 """A departure of this many σ, after allowing for the number of places, is worth a look."""
+CLEAR_PREFERENCE = 6.0
+"""A place is named as the cause if it fits better than any other by this Δχ²: odds of 20 to 1."""
 
 _TEST_PRIOR = Smoothness(strength=0.2, k_length=2.0, z_length=1.0)
 
@@ -54,6 +54,8 @@ class Comparison:
     """The overall test, where the model was fixed: χ² and its degrees of freedom."""
     onset: Array | None = None
     """Draws of the k in 1/Mpc above which the power cells were free, if that was inferred."""
+    rivals: tuple[str, ...] = ()
+    """Places that explain a departure equally well, so that none of them is named as its cause."""
 
     @property
     def sigma(self) -> float:
@@ -68,24 +70,31 @@ class Comparison:
     def highlights(self) -> dict[str, list[Departure]]:
         """The regions and the cells that reach the `ALARM`, and in any case the first few."""
         kinds = {"region": self.regions, "cell": self.cells}
-        return {kind: rows[: max(_alarms(rows), 4)] for kind, rows in kinds.items()}
+        return {
+            kind: rows[: 4 if self.rivals else max(_alarms(rows), 4)]
+            for kind, rows in kinds.items()
+        }
 
     @property
     def verdict(self) -> str:
-        """How many places reach the `ALARM`."""
+        """How many places reach the `ALARM`; or those between which the data cannot choose."""
+        if self.rivals:
+            more = f"; and {len(self.rivals) - 6} more" * (len(self.rivals) > 6)
+            listed = "; ".join(self.rivals[:6])
+            return f"No one place is preferred. These fit equally well: {listed}{more}."
         counts = _alarms(self.regions), _alarms(self.cells)
         return f"Departures of {ALARM:.0f}σ or more: {counts[0]} by region, {counts[1]} by cell."
 
-    def describe(self) -> str:
+    def describe(self, title: str = "Overall") -> str:
         """Return a table for the terminal."""
         lines = []
         if self.chi2 is not None:
-            lines.append(f"Overall: χ² = {self.chi2:.1f} for {self.modes} modes, {self.sigma:.1f}σ")
+            lines.append(f"{title}: χ² = {self.chi2:.1f} for {self.modes} modes, {self.sigma:.1f}σ")
         if self.onset is not None:
             low, middle, high = np.quantile(self.onset, [0.16, 0.5, 0.84])
             lines.append(f"P is free above k = {middle:.2g}/Mpc (68%: {low:.2g} to {high:.2g}).")
-        for title, rows in self.highlights.items():
-            lines.append(f"\n{title:<44}{'amplitude − 1':>16}   alone   of {rows[0].places}")
+        for kind, rows in self.highlights.items():
+            lines.append(f"\n{kind:<44}{'amplitude − 1':>16}   alone   of {rows[0].places}")
             lines += [
                 f"{d.place:<44}{d.value:+8.3f} ± {d.error:.3f}{d.local_sigma:7.1f}σ{d.sigma:7.1f}σ"
                 for d in rows
@@ -137,60 +146,69 @@ def _ranked(found: Iterable[Departure]) -> list[Departure]:
     return sorted(found, key=lambda departure: -departure.local_sigma)
 
 
-def _search(places: Places, response: Array, residual: Array) -> list[Departure]:
+def _search(
+    places: Places, templates: Array, widths: Array, residual: Array
+) -> tuple[list[Departure], list[str]]:
     """Free the most significant place, again and again, until no other reaches the `ALARM`.
 
-    Each place is then fitted together with those that were freed, under a prior of ±1. Freeing
-    all at once would test nothing, as power and distance can cancel to any precision.
+    Each place is fitted together with those that were freed, under a prior of ± its width. Freeing
+    all at once would test nothing, as power and distance can cancel to any precision. The search
+    also stops where several places would serve equally well, and returns their names.
     """
-    templates = response @ np.transpose(list(places.values()))
-    precision, pull = templates.T @ templates + np.eye(len(places)), residual @ templates
+    precision, pull = templates.T @ templates + np.diag(widths**-2.0), residual @ templates
     free: list[int] = []
     while True:
         inverse = np.linalg.inv(precision[np.ix_(free, free)])
         shared = precision[:, free] @ inverse
-        variance = 1 / (precision.diagonal() - np.vecdot(shared, precision[:, free])).clip(1)
+        variance = 1 / (precision.diagonal() - np.vecdot(shared, precision[:, free])).clip(
+            widths**-2.0
+        )
         value = (pull - shared @ pull[free]) * variance
-        best = int(np.argmax(value**2 / variance))
+        gain = value**2 / variance
+        best, order = int(np.argmax(gain)), np.argsort(-gain)
         value[free], variance[free] = inverse @ pull[free], inverse.diagonal()
         rows = zip(places, value.tolist(), np.sqrt(variance).tolist(), strict=True)
         found = [Departure(*row, len(places)) for row in rows]
         if best in free or found[best].sigma < ALARM:
-            return _ranked(found)
+            return _ranked(found), []
+        if (
+            len(
+                rivals := [found[i].place for i in order if gain[i] > gain[best] - CLEAR_PREFERENCE]
+            )
+            > 1
+        ):
+            return _ranked(found), rivals
         free.append(best)
 
 
-def compare(model: AmplitudeModel, options: CellOptions, noise: Gaussian) -> Comparison:
-    """Test the fixed universe of `model`, in the directions that the cells take to first order.
+def find_departures(options: CellOptions, response: Array, residual: Array) -> Comparison:
+    """Test a fixed model, given the whitened `residual` and its `response` to the cells.
 
-    The alignment amplitude is fitted. The prior is centred on the model under test and does not
-    adapt, so the overall χ², over the modes in which the data outweigh the prior, has its
+    Its columns are the power and then the distance cells. The prior is centred on the model and
+    does not adapt, so the overall χ², over the modes in which the data outweigh the prior, has its
     textbook distribution if the model is true.
     """
-    ones = np.ones(len(options.names))
-    trials = np.linspace(-6, 6, 241)
-    minus, zero, plus = (replace(model, fiducial_alignment=a).predict(ones) for a in (-1, 0, 1))
-    linear, quadratic = (plus - minus) / 2, (plus + minus) / 2 - zero
-    predictions = zero + np.outer(trials, linear) + np.outer(trials**2, quadratic)
-    residuals = noise.whiten((noise.data - predictions).T)
-    best = np.argmin((residuals**2).sum(axis=0))
-    response = noise.whiten(replace(model, fiducial_alignment=trials[best]).response())
-
-    by_alignment = response[:, 1] / np.linalg.norm(response[:, 1])
-    response = (response - np.outer(by_alignment, by_alignment @ response))[:, 2:]
     cells = np.eye(options.k_cells * options.z_cells)
     factor = block_diag(
-        PowerPrior(options, options.level).colour(cells, _TEST_PRIOR),
+        PowerPrior(options, options.level).times_root(cells, _TEST_PRIOR),
         options.distance_sigma * np.eye(options.distance_cells),
     )
     modes, strength, _ = np.linalg.svd(response @ factor, full_matrices=False)
-    residual, count = residuals[:, best], max(int((strength > 1).sum()), 1)
+    count = max(int((strength > 1).sum()), 1)
     seen = residual @ modes[:, :count]
-    broad, single = regions(options), single_cells(options)
-    found = _search(broad | single, response, residual)
+
+    broad = regions(options)
+    distinct = {inside.tobytes(): name for name, inside in (single_cells(options) | broad).items()}
+    places = {name: np.frombuffer(inside, dtype=bool) for inside, name in distinct.items()}
+    members = np.transpose(list(places.values()))
+    widths = np.where(members[: len(cells)].any(axis=0), 1.0, options.distance_sigma)
+    found, rivals = _search(places, response @ members, widths, residual)
+    single = single_cells(options)
     return Comparison(
-        regions=[departure for departure in found if departure.place in broad],
-        cells=[departure for departure in found if departure.place in single],
+        regions=[each for each in found if each.place in broad and each.place not in single]
+        or found,
+        cells=[each for each in found if each.place in single] or found,
         chi2=float(seen @ seen),
         modes=count,
+        rivals=tuple(rivals),
     )

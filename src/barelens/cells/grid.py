@@ -1,6 +1,6 @@
 """Where the amplitude cells lie, and what their amplitudes do to a lightcone."""
 
-from functools import cached_property
+from dataclasses import replace
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
@@ -22,7 +22,8 @@ class CellGeometry(Options):
     z_cells: int = Field(10, ge=1, le=40)
     """Power cells along z, evenly spaced in ln(1 + z). With `k_cells`, at most 1600 in all."""
     distance_cells: int = Field(10, ge=0, le=40)
-    """Distance cells, spaced as `z_cells`; 0 fixes the distances."""
+    """Distance cells, spaced as `z_cells`; 0 fixes the distances. Under the smooth prior they are
+    only the intervals in which H(z) is tabulated and tested."""
     distance_kind: Annotated[Literal["expansion", "comoving"], AnyCase] = "expansion"
     """What a distance amplitude scales: dr/dz = c/H(z), or as in the paper the sources' r(z)."""
     k_min: float = Field(0.01, ge=1e-4)
@@ -74,27 +75,14 @@ class CellGeometry(Options):
         """Where an amplitude vector holds the distance cells."""
         return slice(self.power.stop, None)
 
+    def index(self, k: Array, z: Array) -> IntArray:
+        """Return the number of the power cell at each k, in 1/Mpc, and z; they broadcast."""
+        row, column = self.z_edges[1:-1].searchsorted(z), self.k_edges[1:-1].searchsorted(k)
+        return np.asarray(row * self.k_cells + column)
+
     def distance_shares(self, z_edges: Array) -> Array:
         """Return the share of each interval of `z_edges` in each distance cell."""
         return overlap(z_edges, self.distance_edges[1:-1])
-
-    def distances(self, z: Array, chi: Array, amplitudes: Array) -> Array:
-        """Return r(z), (..., z), for distance `amplitudes` (..., cells) on the distances `chi`.
-
-        `z` is a fine, increasing grid from zero.
-        """
-        if not self.distance_cells:
-            return np.broadcast_to(chi, (*amplitudes.shape[:-1], len(chi)))
-        if self.distance_kind == "comoving":
-            return np.asarray(chi * amplitudes[..., np.searchsorted(self.distance_edges[1:-1], z)])
-        return _accumulate(chi, amplitudes @ self.distance_shares(z).T)
-
-
-def _accumulate(chi: Array, scale: Array) -> Array:
-    """Add up the steps of `chi`, each multiplied by its `scale`."""
-    total = np.zeros((*scale.shape[:-1], len(chi)))
-    (scale * (chi[1:] - chi[:-1])).cumsum(axis=-1, out=total[..., 1:])
-    return total
 
 
 def physical_alignment(a_ia: Array | float, fiducial: float) -> Array | float:
@@ -107,11 +95,21 @@ def alignment_amplitude(alignment: float, fiducial: float) -> float:
     return alignment / fiducial if fiducial else alignment + 1
 
 
-class Coverage(NamedTuple):
-    """For each (plane, multipole): a cell in k, and the share that lies in the next one."""
+class Amplitudes(NamedTuple):
+    """What one sample does to a lightcone. An empty array leaves that part alone."""
 
-    cell: IntArray
-    next_share: Array
+    a_g: float = 1.0
+    stretch: Array = np.empty(0)
+    """The factor on dr/dz between each two knots, or on r(z) of each `comoving` slice."""
+    power: Array = np.empty(0)
+    """The factor on P in each cell, k running fastest."""
+
+
+def stretched_distances(chi: Array, stretch: Array) -> Array:
+    """Return χ (..., knots) after each of its steps is multiplied by `stretch` (..., knots − 1)."""
+    total = np.zeros((*stretch.shape[:-1], len(chi)))
+    (stretch * (chi[1:] - chi[:-1])).cumsum(axis=-1, out=total[..., 1:])
+    return total
 
 
 class Cells:
@@ -122,68 +120,58 @@ class Cells:
         self.grid = grid
         self.z_shares = overlap(grid.knots[Grid.SLAB_EDGES], geometry.z_edges[1:-1])
         """(planes, z cells)."""
+        self.comoving = geometry.distance_kind == "comoving"
+        self.distance_shares = geometry.distance_shares(grid.knots[:: 1 + self.comoving])
+        """(intervals, distance cells), for the intervals of `Amplitudes.stretch`."""
         self._width = np.log(geometry.k_max / geometry.k_min) / geometry.k_cells
         self._position = (grid.ln_nu - np.log(geometry.k_min)) / self._width - 0.5
-        # With fixed distances, these are the same for every sample.
-        self._unmoved: tuple[Sightline, Array] | None = None
-        self._split: tuple[Array, Array, Array] | None = None
 
-    @cached_property
-    def distance_shares(self) -> Array:
-        """(intervals, cells), for the intervals that distance amplitudes scale."""
-        comoving = self.geometry.distance_kind == "comoving"
-        return self.geometry.distance_shares(self.grid.knots[:: 2 if comoving else 1])
+    def amplitudes(self, vector: Array) -> Amplitudes:
+        """Return the amplitudes of a `vector` in the order of the geometry's `names`."""
+        distance = vector[self.geometry.distance]
+        stretch = self.distance_shares @ distance if len(distance) else distance
+        return Amplitudes(vector[0], stretch, vector[self.geometry.power])
 
-    def place(self, base: Sightline, a_g: float, distance: Array) -> Lightcone:
-        """Return the lightcone of `base` with these lensing and `distance` amplitudes."""
-        if not len(distance):
-            if self._unmoved is None or self._unmoved[0] is not base:
-                self._unmoved = base, base.lightcone().pack()
-            cone = Lightcone.unpack(self._unmoved[1].copy(), self.grid)
-        elif self.geometry.distance_kind == "comoving":
-            scale = self.distance_shares @ distance
-            cone = base.lightcone(source_chi=base.chi[Grid.SOURCES] * scale)
+    def lightcone(self, base: Sightline, amplitudes: Amplitudes) -> Lightcone:
+        """Return the lightcone of `base` with these amplitudes."""
+        if not len(amplitudes.stretch):
+            cone = replace(base.unmoved)
+        elif self.comoving:
+            cone = base.lightcone(source_chi=base.chi[Grid.SOURCES] * amplitudes.stretch)
         else:
-            cone = base.lightcone(_accumulate(base.chi, self.distance_shares @ distance))
-        cone.lensing = a_g * cone.lensing
+            cone = base.lightcone(stretched_distances(base.chi, amplitudes.stretch))
+        cone.lensing = amplitudes.a_g * cone.lensing
+        if len(amplitudes.power):
+            rows = self.z_shares @ amplitudes.power.reshape(self.geometry.z_cells, -1)
+            if self.geometry.k_cells > 1:
+                rows = interpolate_rows(rows, *self._locate(cone))
+            cone.power = cone.power * rows
         return cone
 
-    def perturb(self, base: Sightline, amplitudes: Array) -> Lightcone:
-        """Return the lightcone of `base` with a whole vector of amplitudes, less `a_ia`."""
-        geometry = self.geometry
-        cone = self.place(base, amplitudes[0], amplitudes[geometry.distance])
-        rows = self.z_shares @ amplitudes[geometry.power].reshape(geometry.z_cells, -1)
-        cone.power *= interpolate_rows(rows, *self.coverage(cone)) if rows.shape[1] > 1 else rows
-        return cone
+    def _locate(self, cone: Lightcone) -> tuple[IntArray, Array]:
+        """Return, for each plane and multipole, a cell in k and the share that lies in the next.
 
-    def coverage(self, cone: Lightcone) -> Coverage:
-        """Locate the modes of each slab, which at one multipole span a range of k = ℓ/r.
-
-        Sharing a slab between two cells keeps predictions continuous in the distances, and
-        accurate to second order in the slab's thickness.
+        At one multipole a slab spans a range of k = ℓ/r. Sharing it between two cells keeps
+        predictions continuous in the distances, and accurate to second order in its thickness.
         """
         position = self._position - (np.log(cone.distance) / self._width)[:, None]
         cell, share = bracket(position, self.geometry.k_cells)
         share -= 0.5
         share *= np.maximum(self._width * cone.distance / cone.thickness, 1.0)[:, None]
         share += 0.5
-        return Coverage(cell, share.clip(0.0, 1.0, out=share))
-
-    def power_in_k(self, cone: Lightcone) -> Array:
-        """Return `split_in_k` of the cone's own power, which the caller must not change."""
-        key = cone.distance, cone.power
-        if self._split is None or not all(map(np.array_equal, key, self._split)):
-            self._split = cone.distance.copy(), cone.power.copy(), self.split_in_k(cone, cone.power)
-        return self._split[2]
+        return cell, share.clip(0.0, 1.0, out=share)
 
     def split_in_k(self, cone: Lightcone, values: Array) -> Array:
-        """Divide `values` (planes, multipoles) among the cells: (k cells, planes, multipoles)."""
-        if self.geometry.k_cells == 1:
-            return values[None]
-        cell, share = self.coverage(cone)
-        parts = np.zeros((self.geometry.k_cells, *values.shape))
-        flat = cell.ravel() * values.size + np.arange(values.size)
-        upper = (values * share).ravel()
-        parts.ravel()[flat] = values.ravel() - upper
-        parts.ravel()[flat + values.size] = upper
-        return parts
+        """Divide `values` (planes, multipoles) among the cells: (planes, k cells, multipoles)."""
+        (planes, multipoles), count = values.shape, self.geometry.k_cells
+        if count == 1:
+            return values[:, None]
+        cell, share = self._locate(cone)
+        cell += count * np.arange(planes)[:, None]
+        cell *= multipoles
+        cell += np.arange(multipoles)
+        share *= values
+        parts = np.zeros(planes * count * multipoles, dtype=values.dtype)
+        parts[cell] = values - share
+        parts[multipoles:][cell] = share
+        return parts.reshape(planes, count, multipoles)

@@ -1,6 +1,6 @@
 """The options of the ``[cells]`` section."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
@@ -9,13 +9,23 @@ from barelens.cells.grid import CellGeometry
 from barelens.core.arrays import Array
 from barelens.core.options import AnyCase, Numbers
 
+_ONLY_WITH = {
+    "none": {
+        *("strength", "k_length", "z_length", "onset", "band_k_edges", "band_z_edges"),
+        *("distance_prior", "ruler", "ruler_redshift"),
+    },
+    "adaptive": {"power_groups", "distance_groups", "distance_splits"},
+    "pca": {"components"},
+}
+
 
 class CellOptions(CellGeometry):
     """The fine grid, and how its amplitudes become the sampled parameters."""
 
-    compression: Annotated[Literal["adaptive", "pca", "none"], AnyCase] = "adaptive"
-    """Merge cells into groups of equal information; keep principal components; or keep every
-    cell, with the power cells integrated out analytically under a smooth prior."""
+    compression: Annotated[Literal["none", "adaptive", "pca"], AnyCase] = "none"
+    """Keep every cell, with the power cells integrated out analytically under a smooth prior; merge
+    cells into groups of equal information; or keep principal components. If it is not set, an
+    option that belongs to one of the last two chooses it."""
     power_groups: int = Field(4, ge=1, le=100)
     """The number of power amplitudes of the adaptive grid."""
     distance_groups: int = Field(3, ge=1)
@@ -42,16 +52,68 @@ class CellOptions(CellGeometry):
     """The prior's standard deviation of the level that is common to all power cells; their
     slopes in ln(1 + z) and ln k get 0.6 and 0.06 of it. With 0, the cells near k = 0.15/Mpc and
     below z = 0.6 average to 1."""
+    distance_prior: Annotated[Literal["smooth", "independent"], AnyCase] = "smooth"
+    """With no compression: ln(dr/dz) is a smooth field, or each distance cell is a parameter.
+    `comoving` cells are always independent."""
     distance_sigma: PositiveFloat = 0.2
-    """With no compression, the standard deviation of each distance amplitude's prior."""
+    """The standard deviation of that field, or of each independent cell."""
+    distance_length: PositiveFloat = 1.0
+    """The field's correlation length in ln(1 + z)."""
+    distance_modes: int = Field(4, ge=1, le=20)
+    """The number of the field's principal components that are sampled."""
+    ruler: Annotated[Literal["distance", "drag_horizon", "none"], AnyCase] = "distance"
+    """With no compression, the length that has its fiducial value, and so fixes the unit of length:
+    r(`ruler_redshift`), or the drag horizon, which is taken by itself beside a BAO likelihood."""
+    ruler_redshift: float = Field(0.8, ge=0.05, le=5)
+    """The redshift of that distance."""
+    band_k_edges: Numbers | None = None
+    """The k in 1/Mpc that divide the bands; each moves to the nearest edge of a cell. By default
+    they follow from the covariance. A single 0 leaves k undivided."""
+    band_z_edges: Numbers | None = None
+    """The same in redshift."""
 
     @model_validator(mode="before")
     @classmethod
-    def _expand_k_only(cls, values: Any) -> Any:
-        if not values.get("k_only"):
-            return values
-        bins = {"k_cells": values["k_only"], "z_cells": 1, "distance_cells": 0}
-        return {**values, **bins, "compression": "none"}
+    def _fill_implied(cls, values: Any) -> Any:
+        if values.get("k_only"):
+            bins = {"k_cells": values["k_only"], "z_cells": 1, "distance_cells": 0}
+            for name, value in bins.items():
+                if str(values.get(name, value)) != str(value):
+                    raise ValueError(f"k_only sets {name} = {value}, so remove one of the two")
+            return {**values, **bins, "compression": "none"}
+        implied = [kind for kind, names in _ONLY_WITH.items() if values.keys() & names]
+        return {"compression": (implied or ["none"])[0], **values}
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        for name, reason in self.idle_options().items():
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} has no effect with {reason}")
+        return self
+
+    def idle_options(self) -> dict[str, str]:
+        """Return the options that have no effect, each with the setting that makes it so."""
+        idle = {
+            name: f"compression = {self.compression}"
+            for kind, names in _ONLY_WITH.items()
+            if kind != self.compression
+            for name in names
+        }
+        if not self.is_smooth:
+            idle = dict.fromkeys(("distance_length", "distance_modes"), "these distances") | idle
+        return idle
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the distances follow the smooth prior."""
+        free = self.distance_cells and self.distance_kind == "expansion"
+        return bool(free) and self.compression == "none" and self.distance_prior == "smooth"
+
+    @property
+    def fixed_length(self) -> str:
+        """The `ruler` in force. Flat priors and the paper's kind of distance cell have none."""
+        moves_sources = self.distance_cells and self.distance_kind == "comoving"
+        return "none" if self.compression != "none" or moves_sources else self.ruler
 
     def compress(self, fisher: Array) -> Compression:
         """Return the adaptive grid or the principal components of a Fisher matrix."""

@@ -1,63 +1,141 @@
 """How the data respond to each amplitude, and the Fisher matrix."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from barelens.cells.grid import Cells, physical_alignment
+from barelens.cells.grid import Amplitudes, Cells, physical_alignment
 from barelens.core.arrays import Array
 from barelens.core.gaussian import Gaussian
+from barelens.lensing.alignment import Alignment
 from barelens.lensing.lightcone import Lightcone, Sightline
-from barelens.lensing.shear import ShearModel, Sources
-from barelens.lensing.tracers import Alignment
+from barelens.lensing.two_point import Prediction, TwoPointModel
+from barelens.universe.universe import Universe
 
 _STEP = 0.01
 
 
-def cell_spectra(cells: Cells, model: ShearModel, cone: Lightcone, weights: Array) -> Array:
-    """Return what each power cell adds to C(ℓ): (power cells, pairs, multipoles)."""
-    parts = cells.power_in_k(cone)
-    spectra = np.empty((cells.geometry.z_cells, len(parts), len(weights), len(model.prefactor)))
-    for row, shares in zip(spectra, cells.z_shares.T, strict=True):
-        inside = np.flatnonzero(shares)
-        planes = slice(inside[0], inside[-1] + 1)
-        row[:] = model.spectra(weights[:, planes] * shares[planes], parts[:, planes])
-    return spectra.reshape(-1, *spectra.shape[2:])
+class CellResponse:
+    """What each power cell adds to some linear combinations, `rows` (m, points), of the data.
+
+    The data are linear in the cells, so this is exact. It is summed in single precision, which
+    halves the cost of the largest products, and errs by 1 part in 10⁷.
+    """
+
+    def __init__(self, cells: Cells, model: TwoPointModel, rows: Array) -> None:
+        self._cells, self._model = cells, model
+        products, windows = model.limber.products, model.observables.windows
+        self._pair = products.pair[products.pair < len(model.pairs)]
+        of_pair = [model.pair_of_point == pair for pair in self._pair]
+        operator = np.stack([rows[:, points] @ windows[points] for points in of_pair], axis=1)
+        operator *= products.ell_factor[: len(self._pair)]
+        self.operator = operator.astype(np.float32)
+        """(m, products, multipoles): takes the Limber sums to the combinations."""
+        self._mean_factor = model.calibration_factor(model.observables.calibration.mean)
+
+        # One run of planes for each cell in z. A plane on an edge stands in two.
+        cell, self._plane = np.nonzero(cells.z_shares.T)
+        self._share = cells.z_shares[self._plane, cell]
+        ends = np.searchsorted(cell, np.arange(cells.geometry.z_cells + 1)).tolist()
+        self._runs = [
+            (slice(a, b), slice(self._plane[a], self._plane[b - 1] + 1)) for a, b in pairwise(ends)
+        ]
+        self._split: tuple[Array, Array] | None = None
+
+    def __call__(self, cone: Lightcone, weights: Array, calibration: Array | None = None) -> Array:
+        """Return (m, cells), given the Limber `weights` of `Spectra`."""
+        factor = self._mean_factor
+        if calibration is not None:
+            factor = self._model.calibration_factor(calibration)
+        count, geometry = len(self._pair), self._cells.geometry
+        weights = weights[:count].take(self._plane, axis=1) * self._share
+        # The scales keep both factors well inside the range of single precision.
+        weights = (weights * (1e12 * factor.take(self._pair)[:, None])).astype(np.float32)
+        parts = self._power_in_k(cone)
+        spectra = np.empty((geometry.z_cells, geometry.k_cells, count, parts.shape[2]), np.float32)
+        for row, (run, planes) in zip(spectra, self._runs, strict=True):
+            np.matmul(weights[:, run], parts[planes].swapaxes(0, 1), out=row)
+        flat = spectra.reshape(geometry.z_cells * geometry.k_cells, -1)
+        return np.multiply(
+            self.operator.reshape(len(self.operator), -1) @ flat.T, 1e-12, dtype=float
+        )
+
+    def _power_in_k(self, cone: Lightcone) -> Array:
+        """With fixed distances on a fiducial, the answer is the same for every sample."""
+        if self._split is None or not np.array_equal(self._split[0], cone.power):
+            parts = self._cells.split_in_k(cone, cone.power.astype(np.float32))
+            self._split = cone.power, parts
+        return self._split[1]
 
 
 @dataclass(frozen=True)
 class AmplitudeModel:
-    """The data as a function of the amplitudes on a fiducial universe."""
+    """The data as a function of the whole vector of amplitudes on a `universe`."""
 
     cells: Cells
-    shear: ShearModel
-    sources: Sources
-    fiducial: Sightline
-    fiducial_alignment: float
+    two_point: TwoPointModel
+    universe: Universe
+    fiducial_alignment: float = 0.0
+    base: tuple[Alignment, ...] = ()
+    """Each tracer's alignment model, in place of NLA with the amplitude that `a_ia` gives."""
 
-    def alignment(self, a_ia: float) -> Alignment:
-        """Return the alignment model at this amplitude."""
-        return Alignment(float(physical_alignment(a_ia, self.fiducial_alignment)))
+    @cached_property
+    def fiducial(self) -> Sightline:
+        """The universe on the grid."""
+        return Sightline.of(self.universe, self.cells.grid)
+
+    def alignments(self, a_ia: float) -> tuple[Alignment, ...]:
+        """Return each tracer's alignment model at this amplitude."""
+        nla = Alignment(float(physical_alignment(a_ia, self.fiducial_alignment)))
+        return self.base or (nla,) * len(self.two_point.observables.tracers)
+
+    def distance_cells(self, stretch: Array) -> Array:
+        """Return the mean of `stretch` (rows, intervals) in each distance cell, (rows, cells)."""
+        if not stretch.size:
+            return stretch
+        step = 1 + self.cells.comoving
+        nominal = self.cells.grid.knots[:-1:step] < self.cells.geometry.z_max
+        weights = (
+            self.cells.distance_shares * (np.diff(self.fiducial.chi[::step]) * nominal)[:, None]
+        )
+        return np.asarray(stretch @ weights / weights.sum(axis=0))
+
+    def prediction(self, amplitudes: Array) -> Prediction:
+        """Return the data points, and their response to the nuisances."""
+        cone = self.cells.lightcone(self.fiducial, self.cells.amplitudes(amplitudes))
+        return self.two_point.predict(self.universe, self.alignments(amplitudes[1]), cone)
 
     def predict(self, amplitudes: Array) -> Array:
-        """Return the data points, before shear calibration."""
-        cone = self.cells.perturb(self.fiducial, amplitudes)
-        return self.shear.predict(cone, self.sources, self.alignment(amplitudes[1]))
+        """Return the data points."""
+        return self.prediction(amplitudes).theory
+
+    def power_response(self, stretch: Array | None = None) -> Array:
+        """Return ∂(data)/∂(power cells), (points, cells), on distances with this `stretch`."""
+        model, cells = self.two_point, self.cells
+        cone = self.fiducial.unmoved
+        if stretch is not None:
+            cone = cells.lightcone(self.fiducial, Amplitudes(stretch=stretch))
+        weights = model.spectra(self.universe, cone, self.alignments(1.0)).weights
+        parts, columns = cells.split_in_k(cone, cone.power), []
+        for shares, part in ((s, p) for s in cells.z_shares.T for p in parts.swapaxes(0, 1)):
+            near = shares > 0
+            spectra = model.limber.spectra(weights[:, near] * shares[near], part[near])
+            columns.append(model.apply_windows(spectra[: len(model.pairs)])[0])
+        factor = model.calibration_factor(model.observables.calibration.mean)[model.pair_of_point]
+        return np.asarray((np.array(columns) * factor).T)
 
     def response(self) -> Array:
         """Return ∂(data)/∂(amplitudes) at the fiducial, (points, amplitudes)."""
         geometry = self.cells.geometry
         ones = np.ones(len(geometry.names))
-        response = np.empty((len(self.shear.points), len(ones)))
+        response = np.empty((len(self.two_point.pair_of_point), len(ones)))
         for index in np.delete(np.arange(len(ones)), geometry.power):
             step = _STEP * (np.arange(len(ones)) == index)
-            response[:, index] = (self.predict(ones + step) - self.predict(ones - step)) / (
-                2 * _STEP
-            )
-        cone = self.fiducial.lightcone()
-        weights = self.shear.weights(cone, self.sources, self.alignment(1.0))
-        spectra = cell_spectra(self.cells, self.shear, cone, weights)
-        response[:, geometry.power] = np.transpose([self.shear.observe(cell) for cell in spectra])
+            change = self.predict(ones + step) - self.predict(ones - step)
+            response[:, index] = change / (2 * _STEP)
+        response[:, geometry.power] = self.power_response()
         return response
 
     def fisher(self, noise: Gaussian) -> Array:

@@ -8,17 +8,17 @@ import numpy as np
 
 from barelens.cells.compression import Compression
 from barelens.cells.grid import alignment_amplitude
-from barelens.cells.response import AmplitudeModel
+from barelens.cells.response import AmplitudeModel, CellResponse
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.core.gaussian import Gaussian
+from barelens.lensing.galaxies import slab_sum
 from barelens.lensing.grid import Grid
-from barelens.lensing.tracers import slab_sum
 from barelens.universe.universe import Universe, Z, ln_power_at, redshift_matrix
 
 
 @dataclass(frozen=True)
-class Probe:
+class FiducialSamples:
     """The points at which a model is compared with the fiducial, and the fiducial there."""
 
     z_edges: Array
@@ -60,41 +60,42 @@ class Probe:
 class AmplitudeTheory:
     """Averages a model's ratios to the fiducial over each cell, by the survey's response."""
 
-    probe: Probe
+    samples: FiducialSamples
     weights: Array
     """(amplitudes, ratios). Rows are not normalised, so that cells can be merged."""
 
     @classmethod
-    def of(cls, model: AmplitudeModel, noise: Gaussian, fiducial: Universe) -> Self:
+    def of(cls, model: AmplitudeModel, noise: Gaussian) -> Self:
         """Find the weights for the survey of `model`."""
-        cells, grid, cone = model.cells, model.shear.grid, model.fiducial.lightcone()
-        geometry, edges = cells.geometry, grid.knots[Grid.SLAB_EDGES]
-        comoving = geometry.distance_kind == "comoving"
+        cells, fiducial, cone = model.cells, model.universe, model.fiducial.unmoved
+        geometry, grid = cells.geometry, cells.grid
+        edges = grid.knots[Grid.SLAB_EDGES]
         scalars = fiducial.omega_m, fiducial.h0, fiducial.sigma_8, model.fiducial_alignment
-        probe = Probe(
+        samples = FiducialSamples(
             z_edges=edges,
             z=grid.z,
             ln_k=grid.ln_nu - np.log(cone.distance)[:, None],
             ln_power=np.log(cone.power),
             distance=cone.distance,
             thickness=cone.thickness,
-            scalars=np.array([*scalars, comoving]),
+            scalars=np.array([*scalars, cells.comoving]),
         )
-        operator = model.shear.operator(noise.whitener)
+        operator = CellResponse(cells, model.two_point, noise.whitener).operator.astype(float)
+        limber = model.two_point.spectra(fiducial, cone, model.alignments(1.0)).weights
+        limber = limber[: operator.shape[1]]
         gram = np.einsum("mal,mbl->lab", operator, operator, optimize=True)
-        pairs = model.shear.weights(cone, model.sources, model.alignment(1.0))
-        response = np.sqrt(np.einsum("ap,lab,bp->pl", pairs, gram, pairs, optimize=True).clip(0))
+        response = np.sqrt(np.einsum("ap,lab,bp->pl", limber, gram, limber, optimize=True).clip(0))
         response = response * cone.power + 1e-30
-        power = np.einsum("pz,kpl->zkpl", cells.z_shares, cells.split_in_k(cone, response))
+        power = np.einsum("pz,pkl->zkpl", cells.z_shares, cells.split_in_k(cone, response))
 
-        sources = slab_sum(model.sources.shares.sum(axis=0)) + 1e-30
-        reach = sources if comoving else cone.thickness * np.cumsum(sources[::-1])[::-1]
+        sources = slab_sum(model.two_point.galaxies.shares().sum(axis=0)) + 1e-30
+        reach = sources if cells.comoving else cone.thickness * np.cumsum(sources[::-1])[::-1]
         weights = np.zeros((len(geometry.names), 2 + response.size + len(reach)))
         weights[0, 0] = weights[1, 1] = 1
         weights[geometry.power, 2 : -len(reach)] = power.reshape(-1, response.size)
         if geometry.distance_cells:
             weights[geometry.distance, -len(reach) :] = geometry.distance_shares(edges).T * reach
-        return cls(probe, weights)
+        return cls(samples, weights)
 
     def averages(self, compression: Compression) -> Array:
         """Return M such that the parameters are 1 + M (ratios − 1)."""
@@ -104,7 +105,7 @@ class AmplitudeTheory:
 
     def amplitudes(self, universe: Universe, alignment: float) -> Array:
         """Return the model's fine amplitudes."""
-        return 1 + _normalised(self.weights) @ (self.probe.ratios(universe, alignment) - 1)
+        return 1 + _normalised(self.weights) @ (self.samples.ratios(universe, alignment) - 1)
 
 
 def _normalised(weights: Array) -> Array:

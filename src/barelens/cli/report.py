@@ -27,11 +27,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     """Print the warnings, the fit and the parameters, write the report, and print its path."""
     from barelens.report import page, tables
-    from barelens.report.analysis import analyse_all
+    from barelens.report.findings import find_all
 
     page.report_files(arguments.output)  # Refuses an unsuitable folder before the slow part.
-    analyses = analyse_all(arguments.chains, arguments.labels)
-    shown = [*map(tables.parameter_table, analyses), tables.fit_table(analyses)]
-    for text in [*page.warnings(analyses), *(table for table in shown if table.rows)]:
+    findings = find_all(arguments.chains, arguments.labels)
+    shown = [
+        *map(tables.bands_table, findings),
+        *map(tables.parameter_table, findings),
+        tables.fit_table(findings),
+    ]
+    for text in [*page.warnings(findings), *(table for table in shown if table.rows)]:
         print(text, end="\n\n", flush=True)
-    print(page.write_report(analyses, arguments.output).resolve())
+    print(page.write_report(findings, arguments.output).resolve())

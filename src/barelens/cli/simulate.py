@@ -1,9 +1,11 @@
 """``barelens simulate``."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
-from barelens.cli.settings import add_settings
+from barelens.cli.settings import add_settings, survey_settings
+from barelens.core.errors import InputError
 from barelens.core.files import refuse_overwrite
 
 
@@ -14,9 +16,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--survey",
-        default="simulated",
-        help="simulated or stage4, with an analytic covariance; or another preset or a data file, "
-        "whose points, n(z) and covariance are copied (default: simulated)",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="NAME",
+        help="simulated (the default) or stage4, with an analytic covariance; or other presets or "
+        "a data file, whose points, n(z) and covariance are copied; then any options of [survey], "
+        "such as nz_file=nz.txt 'angle_range=2 300'",
     )
     parser.add_argument("--area", type=float, help="of simulated or stage4, in square degrees")
     add_settings(
@@ -27,6 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add_settings(parser, "--cells", "options of [cells], which give the amplitudes their meaning")
     add_settings(parser, "--cosmology", "options of [fiducial], such as omega_m=0.3 alignment=1")
+    add_settings(parser, "--alignment", "alpha, z0 (0.62 by default), a2, alpha2 or bias_ta")
     parser.add_argument(
         "--scale-power",
         type=float,
@@ -44,6 +51,7 @@ def run(arguments: Namespace) -> None:
     refuse_overwrite(arguments.output, overwrite=arguments.overwrite)
 
     from barelens.cells.options import CellOptions
+    from barelens.model.options import DataOptions
     from barelens.simulation.mock import add_noise
     from barelens.simulation.truth import Truth, template
     from barelens.survey.write import write_two_point
@@ -54,8 +62,18 @@ def run(arguments: Namespace) -> None:
         CellOptions.parse(dict(arguments.cells), "--cells"),
         dict(arguments.amplitudes),
         arguments.scale_power,
+        dict(arguments.alignment),
     )
-    survey = truth.observe(template(arguments.survey, arguments.area))
+    options = DataOptions.parse(survey_settings(arguments.survey), "--survey")
+    if options.nz_section:
+        raise InputError("--survey nz_section needs a pipeline; give nz_file")
+    for name in options.model_fields_set & {"nuisances", "shared_alignments", "sellentin"}:
+        raise InputError(f"--survey {name} is a choice of the fit, which a mock cannot hold")
+    survey = truth.observe(template(options, arguments.area), options.resolution)
+    if options.alignment_model != "preset":
+        survey = replace(survey, tatt=options.alignment_model == "tatt")
+    if options.alignment_slope != "preset":
+        survey = replace(survey, alignment_slope=options.alignment_slope != "fixed")
     if not arguments.no_noise:
         survey = add_noise(survey, arguments.seed)
     noise = "no noise" if arguments.no_noise else f"noise of seed {arguments.seed}"

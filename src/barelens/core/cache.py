@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import sys
-import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
@@ -16,6 +16,8 @@ from platformdirs import user_cache_path
 
 from barelens.core.arrays import Array
 from barelens.core.files import atomic_path
+
+_CHECKSUM = "checksum"
 
 
 def cache_folder() -> Path:
@@ -53,14 +55,21 @@ def cached(kind: str, settings: Any, build: Callable[[], dict[str, Array]]) -> d
         if (arrays := _load(path)) is None:
             arrays = build()
             with atomic_path(path) as scratch:
-                np.savez(scratch, allow_pickle=False, **arrays)
+                np.savez(scratch, allow_pickle=False, **arrays, **{_CHECKSUM: _checksum(arrays)})
     return arrays
+
+
+def _checksum(arrays: dict[str, Array]) -> Any:
+    """Cover the names and shapes too: a damaged index can hide an array without any error."""
+    layout = repr([(name, array.shape, array.dtype.str) for name, array in arrays.items()])
+    return zlib.crc32(layout.encode()) + sum(zlib.crc32(x.tobytes()) for x in arrays.values())
 
 
 def _load(path: Path) -> dict[str, Array] | None:
     """Read an entry. A damaged one counts as absent, since it can be rebuilt."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            arrays = dict(archive)
+        return arrays if arrays.pop(_CHECKSUM) == _checksum(arrays) else None
+    except Exception:  # One changed byte can raise almost anything from zipfile and NumPy.
         return None

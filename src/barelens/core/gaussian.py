@@ -1,13 +1,14 @@
 """The Gaussian likelihood, and its corrections for a covariance estimated from simulations."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import LinAlgError, cholesky, issymmetric
 from scipy.linalg.blas import dtrmv, strmm
-from scipy.linalg.lapack import dposv, dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri, dtrtrs
 
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
@@ -56,6 +57,9 @@ class Gaussian:
     With `sellentin_realisations` it is the Student's t of Sellentin & Heavens (arXiv:1511.05969).
     """
 
+    outside = 0.0
+    """The χ² of whatever `whitener` leaves out."""
+
     def __init__(self, data: Array, covariance: Array, *, sellentin_realisations: int = 0) -> None:
         self.data = data
         self.covariance = covariance
@@ -72,26 +76,102 @@ class Gaussian:
     def chi2(self, theory: Array) -> float:
         """Return χ² of `theory` against the data."""
         residual = self.whiten(self.data - theory)
-        return float(residual @ residual)
+        return float(residual @ residual) + self.outside
 
     @cached_property
     def _single_whitener(self) -> NDArray[np.float32]:
         """Single precision halves the cost of many columns, and moves χ² by 1 part in 10⁷."""
         return self.whitener.astype(np.float32)
 
+    def _whiten_single(self, columns: NDArray[np.float32]) -> NDArray[np.float32]:
+        return np.asarray(strmm(1.0, self._single_whitener, columns, lower=True))
+
     def marginal_chi2(self, theory: Array, changes: Array) -> tuple[float, float]:
         """Return χ² and the rise in ln det, if `theory` may move by `changes` (m, n), each ±1."""
-        rows = np.vstack([self.data - theory, changes], dtype=np.float32)
-        white = strmm(1.0, self._single_whitener, rows.T, lower=True).astype(float)
-        gram = white.T @ white
-        root, solved, _ = dposv(gram[1:, 1:] + np.eye(len(changes)), gram[0, 1:])
-        return float(gram[0, 0] - gram[0, 1:] @ solved), 2 * float(np.log(root.diagonal()).sum())
+        if not len(changes):
+            return self.chi2(theory), 0.0
+        rows = np.concatenate([(self.data - theory)[None], changes], dtype=np.float32)
+        white = self._whiten_single(rows.T).astype(float)
+        chi2, ln_det = marginalise(white[:, 0], white[:, 1:])
+        return chi2 + self.outside, ln_det
+
+    def projected(self, responses: Array, limit: int, threshold: float) -> "Modes":
+        """Return the likelihood in the directions in which `responses` (n, m) are largest.
+
+        They are at most `limit`, and each moves the data by more than `threshold` σ. Dropping the
+        others can lose information but cannot bias: what remains is still a Gaussian likelihood,
+        of fewer linear combinations of the data.
+        """
+        white = self.whiten(responses)
+        values, vectors = np.linalg.eigh(
+            white @ white.T if len(white) < white.shape[1] else white.T @ white
+        )
+        count = np.clip((values > threshold**2).sum(), 1, limit)
+        modes = vectors[:, ::-1][:, :count]
+        if len(white) >= white.shape[1]:
+            modes = np.linalg.qr(white @ modes)[0]
+        return self.in_modes(modes.T)
+
+    def in_modes(self, modes: Array) -> "Modes":
+        """Return the likelihood along orthonormal `modes` (m, n) of the whitened data."""
+        whole = self.whiten(self.data)
+        outside = float(whole @ whole - np.sum((modes @ whole) ** 2))
+        return Modes(self.data, modes @ self.whitener, outside, self.sellentin_realisations)
 
     def log_likelihood(self, chi2: float) -> float:
         """Return ln L, without its constant."""
         count = self.sellentin_realisations
         return -count / 2 * math.log1p(chi2 / (count - 1)) if count else -chi2 / 2
 
-    def precision(self) -> Array:
-        """Return the inverse covariance."""
-        return self.whitener.T @ self.whitener
+    def precision(self, scatter: Array | None = None) -> Array:
+        """Return the inverse covariance, if the whitened theory may also move by `scatter`."""
+        whitener = self.whitener if scatter is None else deflate(scatter)(self.whitener)
+        return whitener.T @ whitener
+
+
+class Modes(Gaussian):
+    """The likelihood of a few combinations of the data, `whitener` (modes, n), of unit noise.
+
+    No model reaches the other combinations, so their χ² is the constant `outside`.
+    """
+
+    def __init__(self, data: Array, whitener: Array, outside: float, realisations: int) -> None:
+        self.data, self.whitener, self.outside = data, whitener, outside
+        self.sellentin_realisations = realisations
+
+    def whiten(self, vectors: Array) -> Array:
+        return self.whitener @ vectors
+
+    def _whiten_single(self, columns: NDArray[np.float32]) -> NDArray[np.float32]:
+        return self._single_whitener @ columns
+
+
+def root_plus_one(gram: Array) -> Array:
+    """Return the lower Cholesky factor of 1 + `gram`, which it overwrites."""
+    gram.flat[:: len(gram) + 1] += 1
+    return np.asarray(dpotrf(gram.T, lower=True, overwrite_a=True)[0])
+
+
+def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
+    """Return rᵀ S⁻¹ r and ln det S, for S = 1 + X Xᵀ with X = `columns` (n, m).
+
+    By Woodbury's identity, the work is done in the smaller of the two spaces.
+    """
+    if not columns.shape[1]:
+        return float(residual @ residual), 0.0
+    if len(columns) <= columns.shape[1]:
+        root = root_plus_one(columns @ columns.T)
+        solved = dtrtrs(root, residual, lower=True)[0]
+        chi2 = solved @ solved
+    else:
+        root = root_plus_one(columns.T @ columns)
+        solved = dtrtrs(root, residual @ columns, lower=True)[0]
+        chi2 = residual @ residual - solved @ solved
+    return float(chi2), 2 * float(np.log(root.diagonal()).sum())
+
+
+def deflate(columns: Array) -> Callable[[Array], Array]:
+    """Return the map S^(−1/2), which whitens again once S = 1 + X Xᵀ with X = `columns` (n, m)."""
+    directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    removed = directions * (1 - (1 + sizes**2) ** -0.5)
+    return lambda vectors: vectors - removed @ (directions.T @ vectors)

@@ -12,6 +12,8 @@ from barelens.core.errors import InputError, suggest
 
 
 def _words(value: object) -> object:
+    if isinstance(value, int | float):
+        return [value]
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 

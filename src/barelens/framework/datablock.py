@@ -1,17 +1,20 @@
-"""Datablock layouts: our stacked arrays, and the standard library's sections."""
+"""What passes between modules: our packed arrays, and beside others the standard sections."""
 
-from ctypes import c_double, c_int
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
-from cosmosis.datablock import BlockError
-from cosmosis.datablock.cosmosis_py import lib
 
+from barelens.cells.grid import Amplitudes, Cells, stretched_distances
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
+from barelens.framework.internals import Block, get, put
+from barelens.lensing.grid import Grid
+from barelens.model.parameters import COSMOLOGY
 from barelens.survey.redshifts import from_samples
 from barelens.survey.survey import RedshiftDistribution
-from barelens.universe.background import curvature, transverse_distance
+from barelens.universe import background
 from barelens.universe.universe import (
     LN_K,
     Universe,
@@ -21,131 +24,231 @@ from barelens.universe.universe import (
     resample_power,
 )
 
-Block = Any
-"""A CosmoSIS DataBlock."""
-
 OURS = "barelens"
-"""The section of the arrays that pass between our modules. They are flat, which is fastest."""
-COSMOLOGY = "cosmological_parameters"
-ALIGNMENT = "intrinsic_alignment_parameters"
-SHIFTS = "wl_photoz_errors"
-CALIBRATION = "shear_calibration_parameters"
+"""The section of the packed arrays."""
 
-_STANDARD_Z = np.expm1(np.linspace(0, np.log1p(Z[-1]), 200))
+_Z = np.expm1(np.linspace(0, np.log1p(Z[-1]), 4 * (len(Z) - 1) + 1))
+_TABLES = {
+    "distance": ("distances", "z", "d_m"),
+    "growth": ("growth_parameters", "z", "d_z"),
+    "ln_power": ("matter_power_nl", "z", "k_h", "p_k"),
+    "ln_linear": ("matter_power_lin", "z", "k_h", "p_k"),
+}
+"""Where each table of a `Universe` stands in the standard sections."""
 
 
-def put(block: Block, name: str, array: Array, section: str = OURS) -> None:
-    """Store an array, flattened.
+class Exchange:
+    """Packs arrays into the datablock. If it `is_open`, it keeps the standard sections too.
 
-    This and `get` call the datablock's C interface: the Python wrappers take several times as
-    long, which is a fifth of a whole posterior call.
+    Beside each of those it stores a copy. A later step takes the difference from the copy as
+    another module's work, and applies it to our own tables. So what nobody changed stays exact.
     """
-    flat = np.ascontiguousarray(array, dtype=np.float64)
-    key = block, section.encode(), name.encode()
-    start = c_double.from_buffer(flat.data)
-    if status := lib.c_datablock_put_double_array_1d(*key, start, flat.size):
-        raise BlockError.exception_for_status(status, section, name)
 
+    def __init__(self, *, is_open: bool) -> None:
+        self.is_open = is_open
+        self._layouts: dict[tuple[str, int], list[tuple[slice, tuple[int, ...]] | None]] = {}
 
-def get(block: Block, name: str, section: str = OURS) -> Array:
-    """Return a flat array."""
-    key = block, section.encode(), name.encode()
-    array = np.empty(max(lib.c_datablock_get_array_length(*key), 1))
-    start = c_double.from_buffer(array.data)
-    if status := lib.c_datablock_get_double_array_1d_preallocated(*key, start, c_int(), array.size):
-        raise BlockError.exception_for_status(status, section, name)
-    return array
+    def put(self, block: Block, name: str, *arrays: Any) -> None:
+        """Store arrays, any of which may be None, as one."""
+        flat = np.concatenate([array.ravel() for array in arrays if array is not None])
+        put(block, OURS, name, flat)
+        if self.is_open or (name, len(flat)) not in self._layouts:
+            ends = np.cumsum(
+                [0, *(0 if array is None else array.size for array in arrays)]
+            ).tolist()
+            self._layouts[name, len(flat)] = [
+                None if array is None else (slice(*ends[i : i + 2]), array.shape)
+                for i, array in enumerate(arrays)
+            ]
 
+    def get(self, block: Block, name: str) -> list[Any]:
+        """Undo `put`."""
+        flat = get(block, OURS, name)
+        return [part and flat[part[0]].reshape(part[1]) for part in self._layouts[name, len(flat)]]
 
-def read_universe(block: Block) -> tuple[Universe, float]:
-    """Return the universe in the standard sections, and the redshift at which they stop."""
-    needed = {
-        "distances": ("z", "d_m"),
-        "matter_power_nl": ("z", "k_h", "p_k"),
-        "growth_parameters": ("z", "d_z"),
-        COSMOLOGY: ("omega_m", "h0"),
-    }
-    for section, names in needed.items():
-        if missing := [name for name in names if not block.has_value(section, name)]:
-            raise InputError(
-                f"nothing has written {section}/{missing[0]}; put the fiducial or cosmology "
-                "module, or one that writes the standard sections, earlier in [pipeline] modules"
-            )
+    def changed(self, block: Block, name: str, now: list[Array]) -> list[Array] | None:
+        """Return the copy of a standard section if that differs `now`, and bring it up to date."""
+        then = self.get(block, f"copy_{name}")
+        if len(then) == len(now) and all(map(np.array_equal, then, now)):
+            return None
+        self.put(block, f"copy_{name}", *now)
+        return then
 
-    def number(name: str, default: float) -> float:
-        return float(block[COSMOLOGY, name]) if block.has_value(COSMOLOGY, name) else default
+    def put_universe(self, block: Block, universe: Universe) -> None:
+        """Store a universe."""
+        put(block, OURS, "universe", universe.pack())
+        if not self.is_open:
+            return
+        at_z, slope = _matrices(_Z.tobytes())
+        growth, h0 = at_z @ universe.growth, universe.h0
+        block["growth_parameters", "f_z"] = -(1 + _Z) * (slope @ universe.growth) / growth
+        self._put_table(block, "growth", _Z, growth)
+        if universe.ln_linear is not None:
+            linear = np.outer(growth**2, np.exp(universe.ln_linear))
+            self._put_table(block, "ln_linear", _Z, np.exp(LN_K) / h0, linear * h0**3)
+        self.put_scaled(block, universe)
 
-    h0, omega_k = number("h0", np.nan), number("omega_k", 0.0)
-    z_distance, transverse = block["distances", "z"], block["distances", "d_m"]
-    z_power, k_h, power = block.get_grid("matter_power_nl", "z", "k_h", "p_k")
-    z_growth = block["growth_parameters", "z"]
-    ln_growth = resample_in_redshift(z_growth, np.log(block["growth_parameters", "d_z"]))
-    universe = Universe(
-        distance=resample_in_redshift(
-            z_distance, radial_distance(z_distance, transverse, omega_k, h0)
-        ),
-        growth=np.exp(ln_growth - ln_growth[0]),
-        ln_power=resample_power(z_power, k_h * h0, power / h0**3),
-        omega_m=number("omega_m", np.nan),
-        h0=h0,
-        sigma_8=number("sigma_8", np.nan),
-        omega_k=omega_k,
-    )
-    return universe, float(min(z_distance.max(), z_power.max(), z_growth.max()))
-
-
-def read_linear_power(block: Block, h0: float) -> Array:
-    """Return the `Universe.ln_linear` that goes with `read_universe`."""
-    if block.has_value("matter_power_lin", "p_k"):
-        z, k_h, power = block.get_grid("matter_power_lin", "z", "k_h", "p_k")
-        return np.asarray(resample_power(z, k_h * h0, power / h0**3)[0])
-    if not block.has_value(OURS, "ln_linear"):
-        raise InputError(
-            "TATT alignments need matter_power_lin, which nothing has written; have the "
-            "Boltzmann module write it, or set alignment_model = nla"
+    def put_scaled(
+        self,
+        block: Block,
+        universe: Universe,
+        cells: Cells | None = None,
+        amplitudes: Amplitudes | None = None,
+    ) -> None:
+        """Write the standard ``distances`` and ``matter_power_nl``, after any `amplitudes`."""
+        z = cells.grid.knots if cells else _knots()
+        chi, slope = (matrix @ universe.distance for matrix in _matrices(z.tobytes()))
+        power, h0 = np.exp(_matrices(_Z.tobytes())[0] @ universe.ln_power), universe.h0
+        if cells and amplitudes and len(stretch := amplitudes.stretch):
+            steps = stretch.repeat(1 + cells.comoving)
+            at_knots = np.convolve(np.pad(steps, 1, "edge"), [0.5, 0.5], "valid")
+            chi = chi * at_knots if cells.comoving else stretched_distances(chi, steps)
+            slope = slope * at_knots
+        if cells and amplitudes and len(amplitudes.power):
+            power *= amplitudes.power[cells.geometry.index(np.exp(LN_K), _Z[:, None])].clip(1e-6)
+        self._put_table(block, "ln_power", _Z, np.exp(LN_K) / h0, power * h0**3)
+        star = chi[-1] + background.distance_to_last_scattering(universe.omega_m, h0, z[-1])
+        d_m = write_distances(
+            block, z, chi, 1 / slope, star, background.curvature(universe.omega_k, h0)
         )
-    return get(block, "ln_linear")
+        self.put(block, "copy_distance", z, d_m)
+        if universe.drag_horizon > 0 and not block.has_value("distances", "rs_zdrag"):
+            block["distances", "rs_zdrag"] = universe.drag_horizon
+
+    def _put_table(self, block: Block, name: str, *arrays: Array) -> None:
+        section, *keys = _TABLES[name]
+        named = [item for pair in zip(keys, arrays, strict=True) for item in pair]
+        if len(keys) == 3:
+            (block.replace_grid if block.has_value(section, "p_k") else block.put_grid)(
+                section, *named
+            )
+        else:
+            block[section, keys[0]], block[section, keys[1]] = arrays
+        self.put(block, f"copy_{name}", *arrays)
+
+    def universe(
+        self, block: Block, tables: tuple[str, ...], check: Callable[..., None]
+    ) -> Universe:
+        """Return the universe, with whatever other modules have done to these `tables`.
+
+        `check` is given the name and the axes of each table that another module has supplied.
+        """
+        if block.has_value(OURS, "universe"):
+            universe = Universe.unpack(get(block, OURS, "universe"))
+        else:
+            universe = _universe_without_tables(block)
+        for name in tables if self.is_open or not len(universe.distance) else ():
+            now, old = _read_table(block, name), getattr(universe, name)
+            if not block.has_value(OURS, f"copy_{name}"):
+                self.put(block, f"copy_{name}", *now)
+                table, same_axes = _resampled(name, now, universe), False
+            elif then := self.changed(block, name, now):
+                table, before = _resampled(name, now, universe), _resampled(name, then, universe)
+                # The cells may have scaled the section, and that is no part of our table.
+                if name == "distance":
+                    table = np.append(0, old[1:] * table[1:] / before[1:])
+                else:
+                    table = old + table - before
+                same_axes = all(map(np.array_equal, now[:-1], then[:-1]))
+            else:
+                continue
+            if not same_axes:
+                check(name, *now[:-1])
+            universe = Universe(**vars(universe) | {name: table})
+        if self.is_open:
+            put(block, OURS, "universe", universe.checked().pack())
+        return universe
 
 
-def radial_distance(z: Array, transverse: Array, omega_k: float, h0: float) -> Array:
-    """Undo `transverse_distance`, also past the equator of a closed model."""
-    if omega_k == 0:
-        return transverse
-    root = np.sqrt(abs(curvature(omega_k, h0)))
-    if omega_k > 0:
-        return np.asarray(np.arcsinh(root * transverse) / root)
-    angle = np.arcsin(np.minimum(root * transverse, 1))
-    return np.asarray(np.where(z > z[np.argmax(transverse)], np.pi - angle, angle) / root)
+@cache
+def _matrices(z: bytes) -> tuple[Array, Array]:
+    return redshift_matrix(np.frombuffer(z)), redshift_matrix(np.frombuffer(z), slope=True)
 
 
-def write_distances(block: Block, z: Array, chi: Array, omega_k: float, h0: float) -> None:
-    """Write the standard ``distances`` section."""
-    transverse = transverse_distance(chi, curvature(omega_k, h0))
-    columns = {"z": z, "a": 1 / (1 + z), "d_c": chi, "d_m": transverse, "d_a": transverse / (1 + z)}
-    for name, values in columns.items():
-        block.put_double_array_1d("distances", name, values)
+@cache
+def _knots() -> Array:
+    return Grid().knots
 
 
-def write_universe(block: Block, universe: Universe) -> None:
-    """Write the standard ``distances``, ``matter_power_nl`` and ``growth_parameters``."""
-    z, h0 = _STANDARD_Z, universe.h0
-    at_z = redshift_matrix(z)
-    write_distances(block, z, at_z @ universe.distance, universe.omega_k, h0)
-    power = np.exp(at_z @ universe.ln_power) * h0**3
-    block.put_grid("matter_power_nl", "z", z, "k_h", np.exp(LN_K) / h0, "p_k", power)
-    growth, slope = at_z @ universe.growth, redshift_matrix(z, slope=True) @ universe.growth
-    for name, values in {"z": z, "d_z": growth, "f_z": -(1 + z) * slope / growth}.items():
-        block["growth_parameters", name] = values
-    # It is known only today, and other modules would read matter_power_lin at every redshift.
-    if universe.ln_linear is not None:
-        put(block, "ln_linear", universe.ln_linear)
+def _require(block: Block, section: str, *names: str) -> None:
+    if missing := [name for name in names if not block.has_value(section, name)]:
+        if section == "matter_power_lin":
+            raise InputError(
+                "TATT alignments need matter_power_lin, which nothing has written; have the "
+                "Boltzmann module write it, or set alignment_model = nla"
+            )
+        raise InputError(
+            f"nothing has written {section}/{missing[0]}; put the fiducial or cosmology "
+            "module, or one that writes the standard sections, earlier in [pipeline] modules"
+        )
 
 
-def read_redshifts(block: Block, section: str) -> tuple[RedshiftDistribution, ...]:
-    """Return the bins of a standard ``nz_<sample>`` section."""
+def _universe_without_tables(block: Block) -> Universe:
+    _require(block, "distances", "z")
+    _require(block, COSMOLOGY, "omega_m", "h0")
+
+    def number(name: str, default: float = np.nan, section: str = COSMOLOGY) -> float:
+        return float(block[section, name]) if block.has_value(section, name) else default
+
+    empty, horizon = np.empty(0), number("rs_zdrag", section="distances")
+    scalars = number("omega_m"), number("h0"), number("sigma_8"), number("omega_k", 0.0)
+    return Universe(empty, empty, empty, *scalars, drag_horizon=horizon)
+
+
+def _read_table(block: Block, name: str) -> list[Array]:
+    section, *keys = _TABLES[name]
+    _require(block, section, *keys)
+    return (
+        list(block.get_grid(section, *keys))
+        if len(keys) == 3
+        else [block[section, key] for key in keys]
+    )
+
+
+def _resampled(name: str, arrays: list[Array], universe: Universe) -> Array:
+    """Return one table of a `Universe`, from the arrays of its standard section."""
+    z, *_, values = arrays
+    if not np.isfinite(values).all():
+        raise InputError(f"{_TABLES[name][0]} holds NaN or infinite values")
+    if name == "distance":
+        bend = background.curvature(universe.omega_k, universe.h0)
+        return resample_in_redshift(z, background.radial_distance(z, values, bend))
+    if name == "growth":
+        ln_growth = resample_in_redshift(z, np.log(values))
+        return np.asarray(np.exp(ln_growth - ln_growth[0]))
+    table = resample_power(z, arrays[1] * universe.h0, values / universe.h0**3)
+    return table if name == "ln_power" else np.asarray(table[0])
+
+
+def write_distances(
+    block: Block, z: Array, chi: Array, rate: Array, star: float, curvature: float
+) -> Array:
+    """Write the standard ``distances``, given χ and H/c in 1/Mpc, and return its ``d_m``."""
+    d_m = background.transverse_distance(chi, curvature)
+    with np.errstate(divide="ignore"):
+        modulus = 5 * np.log10(d_m * (1 + z)) + 25
+    columns = {"z": z, "a": 1 / (1 + z), "h": rate, "mu": modulus, "d_c": chi, "d_m": d_m}
+    columns |= {"d_a": d_m / (1 + z), "d_l": d_m * (1 + z), "d_v": np.cbrt(z * d_m**2 / rate)}
+    for name, values in (columns | {"f_ap": d_m * rate}).items():
+        put(block, "distances", name, values)
+    block["distances", "nz"], block["distances", "chistar"] = len(z), float(star)
+    return d_m
+
+
+def read_redshift_table(block: Block, section: str) -> list[Array]:
+    """Return z and the densities (bins, z) of a standard ``nz_<sample>`` section."""
     if not block.has_value(section, "nbin"):
         raise InputError(f"[survey] nz_section: no module before survey writes {section}")
-    return tuple(
-        from_samples(block[section, "z"], block[section, f"bin_{i}"], f"{section}/bin_{i}")
-        for i in range(1, block[section, "nbin"] + 1)
-    )
+    bins = range(1, block[section, "nbin"] + 1)
+    return [block[section, "z"], np.array([block[section, f"bin_{i}"] for i in bins])]
+
+
+def distributions(z: Array, densities: Array, section: str) -> list[RedshiftDistribution]:
+    """Return the bins of such a table."""
+    return [from_samples(z, row, f"{section}/bin_{i}") for i, row in enumerate(densities, 1)]
+
+
+def read_redshifts(block: Block, section: str) -> list[RedshiftDistribution]:
+    """Return the bins of a standard ``nz_<sample>`` section."""
+    z, densities = read_redshift_table(block, section)
+    return distributions(z, densities, section)

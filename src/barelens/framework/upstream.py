@@ -1,53 +1,83 @@
-"""Where a module's universe comes from: the fiducial, our cosmology module, or anyone else's."""
+"""Where a step's universe and galaxies come from: ours, or another project's modules."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
+import numpy as np
+
+from barelens.core.arrays import Array
 from barelens.core.errors import InputError
-from barelens.framework.datablock import Block, get, read_linear_power, read_universe
-from barelens.framework.step import Context
-from barelens.framework.steps.cosmology import CosmologyStep
-from barelens.framework.steps.fiducial import FiducialStep
+from barelens.framework.context import Context
+from barelens.framework.datablock import distributions
+from barelens.framework.internals import Block
+from barelens.lensing.galaxies import Galaxies
 from barelens.lensing.grid import Grid
-from barelens.lensing.lightcone import Sightline
-from barelens.universe.universe import Universe
+from barelens.universe.boltzmann import cached_universe
+from barelens.universe.planck import PLANCK_PRIMARY
+from barelens.universe.universe import LN_K, Universe, resample_in_k
+
+_LARGEST_EXTRAPOLATION_ERROR = 0.5
+"""As a Δχ²."""
 
 
 class Upstream:
-    """Reads each sample's universe, which must reach the redshift `depth`.
+    """Reads each sample's universe, whose tables must reach as far as the data see.
 
-    A cosmology module takes precedence over a fiducial module.
+    That is the redshift `depth`, and the k to which `predict`, of the whitened data, responds.
     """
 
-    def __init__(self, context: Context, depth: float) -> None:
-        self._depth = depth
-        cosmology, fiducial = context.find(CosmologyStep), context.find(FiducialStep)
-        if cosmology and cosmology.options.distances_only and not context.has_foreign_modules:
+    def __init__(
+        self, context: Context, depth: float, predict: Callable[[Universe], Array]
+    ) -> None:
+        self._exchange, self._depth, self._predict = context.exchange, depth, predict
+        cosmology = context.options("cosmology")
+        if cosmology and cosmology.distances_only and not context.foreign:
             raise InputError(
                 "[cosmology] distances_only gives no P(k, z), which this pipeline needs"
             )
-        options = cosmology.options if cosmology else None
-        self._stacked = bool(options and not (options.standard_sections or options.distances_only))
-        self.constant = fiducial.universe if fiducial and not cosmology else None
-        self._sightline: Sightline | None = None
+        self._is_fiducial = "fiducial" in context.steps and not (
+            cosmology or context.exchange.is_open
+        )
+        self._error = lru_cache(16)(self._extrapolation_error)
 
-    def universe(self, block: Block, *, linear: bool = False) -> Universe:
-        """Return this sample's universe. It is sure to hold its `linear` spectrum if asked."""
-        if self.constant is not None:
-            return self.constant
-        if self._stacked:
-            return Universe.unpack(get(block, "universe"))
-        universe, reach = read_universe(block)
-        if reach < self._depth:
+    def universe(self, block: Block, *tables: str) -> Universe | None:
+        """Return the universe with any changes to these tables; None if it is just the fiducial."""
+        if self._is_fiducial:
+            return None
+        return self._exchange.universe(
+            block, tables or ("distance", "growth", "ln_power"), self._check
+        )
+
+    def _check(self, name: str, z: Array, k_h: Array | None = None) -> None:
+        if name != "ln_linear" and z.max() < self._depth:
             raise InputError(
-                f"the model's P(k, z), distances or growth stop at z = {reach:.3g}, short of the "
+                f"the model's P(k, z), distances or growth stop at z = {z.max():.3g}, short of the "
                 f"sources; extend them to z = {self._depth:.3g}"
             )
-        if linear:
-            return replace(universe, ln_linear=read_linear_power(block, universe.h0))
-        return universe
+        if name != "ln_power" or k_h is None:
+            return
+        # With Planck's h, so that the answer does not depend on the sample.
+        ends = np.log(np.array([k_h.min(), k_h.max()]) * PLANCK_PRIMARY.h0)
+        if (error := self._error(*LN_K.searchsorted(ends).tolist())) > _LARGEST_EXTRAPOLATION_ERROR:
+            raise InputError(
+                f"matter_power_nl runs from k = {k_h.min():.2g} to {k_h.max():.2g} h/Mpc, and "
+                f"these data see beyond: extrapolating would err by Δχ² = {error:.2g}; extend it"
+            )
 
-    def sightline(self, block: Block, grid: Grid) -> Sightline:
-        """Return this sample's universe on `grid`, which must be the same at every call."""
-        if self._sightline is None or self.constant is None:
-            self._sightline = Sightline.of(self.universe(block), grid)
-        return self._sightline
+    def _extrapolation_error(self, first: int, last: int) -> float:
+        """Return the Δχ² from cutting Planck's spectrum to these nodes, and extrapolating."""
+        whole, kept = cached_universe(PLANCK_PRIMARY), slice(first, max(last, first + 4))
+        cut = replace(
+            whole, ln_power=resample_in_k(np.exp(LN_K[kept]), np.exp(whole.ln_power[:, kept]))
+        )
+        return float(np.sum((self._predict(cut) - self._predict(whole)) ** 2))
+
+
+@lru_cache(1)
+def galaxies_of(z: bytes, densities: bytes, section: str, grid: Grid) -> Galaxies:
+    """Return the galaxies of another module's n(z), which often stays the same."""
+    nodes = np.frombuffer(z)
+    return Galaxies(
+        distributions(nodes, np.frombuffer(densities).reshape(-1, len(nodes)), section), grid
+    )

@@ -1,1 +1,1 @@
-"""From a universe and n(z) to kernels, Limber spectra and correlation functions."""
+"""From a universe to data points: tracers, the Limber sum, windows and the data vector."""

@@ -1,13 +1,19 @@
 """A universe as seen along the line of sight: lens planes, source distances and P(ℓ/r)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from barelens.core.arrays import Array
-from barelens.lensing.grid import SLICES, Grid
-from barelens.universe.background import HUBBLE_DISTANCE, curvature, nearness, transverse_distance
+from barelens.lensing.grid import Grid
+from barelens.universe.background import (
+    HUBBLE_DISTANCE,
+    curvature,
+    inverse_distance,
+    transverse_distance,
+)
 from barelens.universe.universe import Universe, ln_power_at
 
 _ALIGNMENT_CONSTANT = 0.013873  # C1 ρ_crit (Taylor et al., Eq. 10).
@@ -48,6 +54,11 @@ class Sightline:
             grid.to_planes @ universe.ln_power,
         )
 
+    @cached_property
+    def unmoved(self) -> "Lightcone":
+        """The lightcone on the universe's own distances. Callers must not change its arrays."""
+        return self.lightcone()
+
     def lightcone(self, chi: Array | None = None, source_chi: Array | None = None) -> "Lightcone":
         """Place the planes at `chi` (knots,) and the sources at `source_chi`, in any order."""
         chi = self.chi if chi is None else chi
@@ -57,10 +68,10 @@ class Sightline:
         return Lightcone(
             distance=distance,
             thickness=edges[1:] - edges[:-1],
-            nearness=nearness(chi[Grid.PLANES], self.curvature),
+            inverse_distance=inverse_distance(chi[Grid.PLANES], self.curvature),
             lensing=self.lensing,
             alignment=self.alignment,
-            source_nearness=nearness(source_chi, self.curvature),
+            source_inverse=inverse_distance(source_chi, self.curvature),
             power=np.exp(ln_power_at(self.ln_power, self.grid.ln_nu - np.log(distance)[:, None])),
         )
 
@@ -72,25 +83,14 @@ class Lightcone:
     distance: Array
     """Transverse comoving distance r; a plane holds the modes k = (ℓ + 1/2)/r."""
     thickness: Array
-    nearness: Array
+    """The comoving depth of each plane's slab."""
+    inverse_distance: Array
+    """1/r, or its curved form."""
     lensing: Array
     """See `lensing_strength`."""
     alignment: Array
     """See `alignment_strength`."""
-    source_nearness: Array
+    source_inverse: Array
     """(slices,)."""
     power: Array
     """(planes, multipoles)."""
-
-    def pack(self) -> Array:
-        """Return everything as one vector, for the datablock."""
-        planes = self.distance, self.thickness, self.nearness, self.lensing, self.alignment
-        return np.concatenate([*planes, self.source_nearness, self.power.ravel()])
-
-    @classmethod
-    def unpack(cls, vector: Array, grid: Grid) -> Self:
-        """Undo `pack`."""
-        n = len(grid.z)
-        rows, end = vector[: 5 * n].reshape(5, n), (5 + SLICES) * n
-        power = vector[end:].reshape(n, -1)
-        return cls(rows[0], rows[1], rows[2], rows[3], rows[4], vector[5 * n : end], power)

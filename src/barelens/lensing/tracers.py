@@ -1,102 +1,98 @@
-"""Radial kernels, (bins, planes) in 1/Mpc, of the fields that can be projected."""
+"""Tracers: the fields on the sky that data correlate, each a sum of terms."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from barelens.core.arrays import Array
-from barelens.core.errors import InputError
-from barelens.lensing.grid import SLICES, Grid
+from barelens.lensing.galaxies import slab_sum
 from barelens.lensing.lightcone import Lightcone
 from barelens.survey.survey import RedshiftDistribution
 
-_CUMULATIVE_SAMPLES = 4096
+Kernel = Literal["lensing", "density", "alignment"]
+Field = Literal["matter", "weighted_tide", "torque"]
+FIELDS: tuple[Field, ...] = "matter", "weighted_tide", "torque"
+"""The 3D fields: the matter density, and the two fields of second order that TATT adds."""
 
 
-class Galaxies:
-    """Redshift bins, reduced to the share of each in every slice of a grid.
+def shear_factor(ell: Array) -> Array:
+    """Return the curved-sky factor of one spin-2 field, shear or intrinsic shape."""
+    return np.asarray(np.sqrt((ell + 2) * (ell + 1) * ell * (ell - 1)) / (ell + 0.5) ** 2)
 
-    Shares come from the cumulative n(z) at a fixed number of samples, so that neither a spike nor
-    thousands of noisy rows can be missed or cost more.
-    """
 
-    def __init__(self, distributions: Sequence[RedshiftDistribution], grid: Grid) -> None:
-        self._edges = grid.knots[Grid.SLICE_EDGES]
-        self._cumulative = []
-        for nz in distributions:
-            z = np.linspace(nz.z[0], nz.z[-1], _CUMULATIVE_SAMPLES)
-            integral = make_interp_spline(nz.z, nz.density, k=1).antiderivative()
-            self._cumulative.append((z, integral(z)))
-
-    def __len__(self) -> int:
-        return len(self._cumulative)
-
-    def shares(self, shift: Array | None = None) -> Array:
-        """Return (bins, slices), each row summing to 1, for n(z − shift)."""
-        shifts = np.zeros(len(self)) if shift is None else shift
-        below = np.array(
-            [
-                np.interp(self._edges - dz, *c)
-                for dz, c in zip(shifts, self._cumulative, strict=True)
-            ]
-        )
-        total = below[:, -1:] - below[:, :1]
-        if (total <= 0).any():
-            raise InputError(f"redshift shifts of {shifts} leave a bin with no galaxies")
-        return np.asarray((below[:, 1:] - below[:, :-1]) / total)
+def convergence_factor(ell: Array) -> Array:
+    """Return the curved-sky factor of one convergence field."""
+    return ell * (ell + 1) / (ell + 0.5) ** 2
 
 
 @dataclass(frozen=True)
-class Alignment:
-    """The non-linear alignment model, with amplitude A ((1 + z)/(1 + z0))^alpha."""
+class Term:
+    """One part of a tracer: ∫ dχ weight(z) K(χ) × a 3D field, times a factor in ℓ.
 
-    amplitude: float = 0.0
-    alpha: float = 0.0
-    z0: float = 0.0
+    Notes
+    -----
+    The radial kernel K of a bin with the distribution n(z) is one of
 
-    def at(self, z: Array) -> Array | float:
-        """Return the amplitude at `z`."""
-        if self.alpha == 0:
-            return self.amplitude
-        return self.amplitude * ((1 + z) / (1 + self.z0)) ** self.alpha
-
-
-def slab_sum(per_slice: Array) -> Array:
-    """Add up (..., slices) into (..., planes)."""
-    return per_slice.reshape(*per_slice.shape[:-1], -1, SLICES) @ np.ones(SLICES)
-
-
-def lensing_efficiency(shares: Array, source_nearness: Array, plane_nearness: Array) -> Array:
-    """Return Σ n F of Taylor et al., Eq. 4-5, with F = 0 for sources in front of the lens.
-
-    F is the lens's nearness less the source's, so two running sums over the sources, sorted from
-    the farthest, serve every plane.
+        lensing     1.5 Ωm (H0/c)² (1 + z) r² ∫ dz′ n(z′) max(1/r − 1/r′, 0)
+        density     n(z) dz/dχ
+        alignment   n(z) dz/dχ, times the amplitude that the alignment model gives the field
     """
-    order = source_nearness.argsort(kind="stable")
-    nearness, weights = source_nearness.take(order), shares.take(order, axis=1)
+
+    kernel: Kernel
+    ell_factor: Callable[[Array], Array] = np.ones_like
+    field: Field = "matter"
+    weight: Callable[[Array], Array] = np.ones_like
+    """A function of z, such as a bias. It returns (z,), or (bins, z)."""
+
+
+@dataclass(frozen=True)
+class Tracer:
+    """A named field on the sky, in one or more redshift bins."""
+
+    name: str
+    distributions: tuple[RedshiftDistribution, ...]
+    terms: tuple[Term, ...]
+    alignment_slope: bool = False
+    """Whether its survey's own analysis frees the redshift dependence of alignments."""
+    tatt: bool = False
+    """Whether that analysis models them by TATT."""
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether it has an alignment model."""
+        return any(term.kernel == "alignment" for term in self.terms)
+
+
+SHEAR = Term("lensing", shear_factor), *(Term("alignment", shear_factor, name) for name in FIELDS)
+"""The terms of galaxy shapes: lensing, and their intrinsic alignment with each field."""
+
+
+def lensing_efficiency(shares: Array, source_inverse: Array, plane_inverse: Array) -> Array:
+    """Return Σ n F of Taylor et al., Eq. 4-5, as (bins, planes).
+
+    F = 1/r − 1/r′ for a source behind the lens, and 0 otherwise. So two running sums over the
+    sources, sorted from the farthest, serve every plane.
+    """
+    order = source_inverse.argsort(kind="stable")
+    inverse, weights = source_inverse.take(order), shares.take(order, axis=1)
     sums = np.zeros((2, len(shares), len(order) + 1))
     weights.cumsum(axis=1, out=sums[0, :, 1:])
-    (weights * nearness).cumsum(axis=1, out=sums[1, :, 1:])
-    behind = sums.take(nearness.searchsorted(plane_nearness), axis=2)
-    return np.asarray(behind[0] * plane_nearness - behind[1])
+    (weights * inverse).cumsum(axis=1, out=sums[1, :, 1:])
+    behind = sums.take(inverse.searchsorted(plane_inverse), axis=2)
+    return np.asarray(behind[0] * plane_inverse - behind[1])
 
 
-def convergence_kernel(cone: Lightcone, shares: Array, source_nearness: Array) -> Array:
-    """Return the kernel of convergence or shear, for `shares` (bins, n) of sources at (n,).
+def convergence_kernel(cone: Lightcone, shares: Array, source_inverse: Array) -> Array:
+    """Return the lensing kernel (bins, planes) in 1/Mpc, for `shares` (bins, n) of sources at (n,).
 
     For the microwave background there is one source, with a share of 1.
     """
-    efficiency = lensing_efficiency(shares, source_nearness, cone.nearness)
+    efficiency = lensing_efficiency(shares, source_inverse, cone.inverse_distance)
     return efficiency * (cone.lensing * cone.distance**2)
 
 
 def density_kernel(cone: Lightcone, shares: Array) -> Array:
-    """Return the kernel of galaxy counts with unit bias, n(z) dz/dχ."""
+    """Return the kernel (bins, planes) of galaxy counts with unit bias, n(z) dz/dχ."""
     return slab_sum(shares) / cone.thickness
-
-
-def alignment_kernel(cone: Lightcone, amplitude: Array | float) -> Array:
-    """Return the kernel of intrinsic shapes, (planes,), per unit share of galaxies in a slab."""
-    return cone.alignment * amplitude / cone.thickness

@@ -6,15 +6,16 @@ import numpy as np
 
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
+from barelens.lensing.galaxies import Galaxies
 from barelens.lensing.grid import Grid
-from barelens.lensing.tracers import Galaxies, lensing_efficiency
+from barelens.lensing.tracers import lensing_efficiency
 from barelens.ratio.groups import Pair
 from barelens.survey.survey import RedshiftDistribution
 from barelens.universe.background import (
     LAST_SCATTERING,
     comoving_distance,
     curvature,
-    nearness,
+    inverse_distance,
     transverse_distance,
 )
 from barelens.universe.cosmology import Cosmology
@@ -66,11 +67,11 @@ class Geometry:
         calibration
             m of each source bin, which multiplies its shear by 1 + m.
         """
-        near = nearness(chi, curvature)
+        near = inverse_distance(chi, curvature)
         galaxies = lensing_efficiency(self.sources.shares(source_shift), near, near)
         if calibration is not None:
             galaxies *= 1 + calibration[:, None]
-        efficiency = np.vstack([galaxies, near - nearness(np.array(chi_star), curvature)])
+        efficiency = np.vstack([galaxies, near - inverse_distance(np.array(chi_star), curvature)])
         weight = (1 + self.z) * transverse_distance(chi, curvature) ** self.beta
         strength = (self.lenses.shares(lens_shift) * weight) @ efficiency.T
         with np.errstate(divide="ignore", invalid="ignore"):

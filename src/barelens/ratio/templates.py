@@ -5,14 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from barelens.core.arrays import Array
+from barelens.lensing.galaxies import Galaxies
 from barelens.lensing.grid import Grid
 from barelens.lensing.lightcone import Sightline
-from barelens.lensing.limber import convergence_prefactor, limber, limber_weights, shear_prefactor
-from barelens.lensing.tracers import Galaxies, convergence_kernel, density_kernel
-from barelens.lensing.transform import SCALAR, TANGENTIAL, angle_matrix, multipole_matrix
+from barelens.lensing.tracers import (
+    convergence_factor,
+    convergence_kernel,
+    density_kernel,
+    shear_factor,
+)
+from barelens.lensing.windows import SCALAR, TANGENTIAL, angle_matrix, multipole_matrix
 from barelens.ratio.groups import CMB, Pair
 from barelens.survey.survey import RedshiftDistribution
-from barelens.universe.background import LAST_SCATTERING, comoving_distance, nearness
+from barelens.universe.background import LAST_SCATTERING, comoving_distance, inverse_distance
 from barelens.universe.boltzmann import cached_universe
 from barelens.universe.cosmology import Cosmology
 
@@ -35,14 +40,16 @@ def cross_spectra(
     """
     sightline = Sightline.of(cached_universe(cosmology), grid)
     cone = sightline.lightcone()
-    star = nearness(comoving_distance(cosmology, np.array([LAST_SCATTERING])), sightline.curvature)
+    star = inverse_distance(
+        comoving_distance(cosmology, np.array([LAST_SCATTERING])), sightline.curvature
+    )
     kernels = [convergence_kernel(cone, np.ones((1, 1)), star)]
     if sources:
         shares = Galaxies(sources, grid).shares()
-        kernels.insert(0, convergence_kernel(cone, shares, cone.source_nearness))
+        kernels.insert(0, convergence_kernel(cone, shares, cone.source_inverse))
     density = density_kernel(cone, Galaxies(lenses, grid).shares())
-    weights = limber_weights(cone, density[:, None] * np.vstack(kernels))
-    return limber(weights, cone.power, convergence_prefactor(grid.ell))
+    weights = density[:, None] * np.vstack(kernels) * (cone.thickness / cone.distance**2)
+    return np.asarray(weights @ cone.power * convergence_factor(grid.ell))
 
 
 def spectrum_ratios(
@@ -87,9 +94,7 @@ class Templates:
     ) -> None:
         self.grid = grid = Grid(_RESOLUTION)
         self.to_shear = angle_matrix(grid, TANGENTIAL, theta, edges, ell_max if cut_shear else None)
-        self.to_shear = self.to_shear * (
-            shear_prefactor(grid.ell) / convergence_prefactor(grid.ell)
-        )
+        self.to_shear = self.to_shear * (shear_factor(grid.ell) / convergence_factor(grid.ell))
         self.to_convergence = angle_matrix(grid, SCALAR, theta, edges, ell_max)
 
     def __call__(

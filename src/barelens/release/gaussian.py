@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from barelens.cells.theory import Probe
+from barelens.cells.theory import FiducialSamples
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.core.gaussian import Gaussian
-from barelens.lensing.tracers import Alignment
+from barelens.lensing.alignment import Alignment
 from barelens.universe.universe import Universe
 
 
 @dataclass(frozen=True)
-class ChainGaussian(Probe):
+class ChainGaussian(FiducialSamples):
     """The mean and covariance of the sampled amplitudes, and how a model predicts them."""
 
     averages: Array

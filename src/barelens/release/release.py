@@ -1,35 +1,39 @@
 """The release file, and testing a model against it."""
 
-import json
-import zipfile
-import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
-from barelens.core.arrays import Array
-from barelens.core.errors import InputError
-from barelens.core.files import atomic_path
+from barelens.core.archives import read_archive, write_archive
+from barelens.core.errors import InputError, suggest
 from barelens.core.options import AnyCase, Options
-from barelens.lensing.tatt import Tatt
-from barelens.lensing.tracers import Alignment
+from barelens.lensing.alignment import Alignment
+from barelens.lensing.data_vector import DataVector
+from barelens.lensing.two_point import Alignments
 from barelens.release.gaussian import ChainGaussian
-from barelens.release.response import Response
+from barelens.release.likelihood import DataLikelihood, Fit
+from barelens.release.polynomial import PolynomialLikelihood
 from barelens.universe.convert import as_universe
 from barelens.universe.universe import Universe
 
-FORMAT_NAME, FORMAT_VERSION = "barelens release", 2
+FORMAT_NAME, FORMAT_VERSION = "barelens release", 3
 MAX_BYTES = 200_000_000
+
+PerSurvey = float | Mapping[str, float]
+"""One number for all surveys, or one for each by its name."""
 
 
 class LikelihoodOptions(Options):
     """Which of a release's likelihoods to use."""
 
     likelihood: Annotated[Literal["response", "gaussian"], AnyCase] = "response"
-    """The data's own likelihood in amplitude space, or the paper's Gaussian fit to the chain,
+    """The data's own likelihood, or the paper's Gaussian fit to the chain,
     which counts the first stage's priors as data."""
     k_max: PositiveFloat | None = None
     """Marginalise the power cells above this k, in 1/Mpc."""
@@ -42,18 +46,8 @@ class LikelihoodOptions(Options):
 
 
 @dataclass(frozen=True)
-class Fit:
-    """A model against a release."""
-
-    chi2: float
-    theory: Array
-    covariance: Array | None
-    """Of the data that `theory` predicts; None for the unit matrix."""
-
-
-@dataclass(frozen=True)
 class Release:
-    """What a survey publishes so that anyone can test any model, with no lensing calculation.
+    """What a survey publishes so that anyone can test any model, with no survey file.
 
     Examples
     --------
@@ -62,122 +56,129 @@ class Release:
     """
 
     about: dict[str, Any]
-    """The survey, its credit, the fiducial, the cells, the chain's summary and the provenance."""
-    response: Response
-    gaussian: ChainGaussian | None
-    """None if the power cells were not sampled."""
+    """The survey, its credit, its options and the provenance."""
+    response: DataLikelihood | PolynomialLikelihood
+    gaussian: ChainGaussian | None = None
+    """Only in the release of a chain whose power cells were sampled."""
 
     def log_likelihood(
         self,
         model: Any,
-        alignment: float = 0.0,
+        alignment: PerSurvey = 0.0,
         *,
-        alpha: float = 0.0,
-        z0: float = 0.0,
-        a2: float = 0.0,
-        alpha2: float = 0.0,
-        bias_ta: float = 0.0,
         likelihood: str = "response",
         k_max: float | None = None,
+        **more: PerSurvey,
     ) -> float:
-        """Return ln L = −χ²/2 of a model, up to a constant.
+        """Return ln L of a model, up to a constant, with Δz and m integrated out.
 
         Parameters
         ----------
         model
-            A barelens `Cosmology`, which is run through CAMB, or a pyccl one.
+            A barelens `Cosmology`, which is run through CAMB, a pyccl one, or a `Universe`.
         alignment, alpha, z0
-            The intrinsic alignment amplitude is A_I ((1 + z)/(1 + z0))^alpha.
+            The intrinsic alignment amplitude is A_I ((1 + z)/(1 + z0))^alpha. Each is one number,
+            or a dict of one for each survey by its name.
         a2, alpha2, bias_ta
-            TATT's torquing amplitude, its slope about the same z0, and the density bias.
+            Likewise, TATT's torquing amplitude, its slope about the same z0, and the density bias.
         likelihood, k_max
             See `LikelihoodOptions`.
         """
         options = LikelihoodOptions.parse({"likelihood": likelihood, "k_max": k_max}, "release:")
-        tatt = Tatt(a2, alpha2, bias_ta) if a2 or bias_ta else None
-        return (
-            -self.fit(as_universe(model), Alignment(alignment, alpha, z0), options, tatt).chi2 / 2
-        )
+        alignments = alignments_of(self.response.surveys, alignment, **more)
+        return self.fit(as_universe(model), alignments, options).log_likelihood
 
-    def fit(
-        self,
-        universe: Universe,
-        alignment: Alignment,
-        options: LikelihoodOptions,
-        tatt: Tatt | None = None,
-    ) -> Fit:
-        """Compare a universe with the release."""
+    def fit(self, universe: Universe, alignments: Alignments, options: LikelihoodOptions) -> Fit:
+        """Compare a universe with the release, given each survey's alignment model."""
         if options.likelihood == "response":
-            theory, free = self.response.predict(universe, alignment, options.k_max, tatt)
-            residual = self.response.data - theory
-            if not len(free):
-                return Fit(float(residual @ residual), theory, None)
-            # Each freed cell may change by its own size.
-            covariance = np.eye(len(theory)) + free.T @ free
-            return Fit(float(residual @ np.linalg.solve(covariance, residual)), theory, covariance)
-        if tatt is not None:
+            return self.response.fit(universe, alignments, options.k_max)
+        if any(each.has_loops for each in alignments):
             raise InputError("TATT alignments need likelihood = response")
         if self.gaussian is None:
             raise InputError(
-                "this release is of a chain with no compression, so it has no gaussian"
+                "this release is not of a chain with compression, so it has no gaussian"
             )
-        theory = self.gaussian.predict(universe, alignment)
-        return Fit(self.gaussian.noise.chi2(theory), theory, self.gaussian.covariance)
+        noise = self.gaussian.noise
+        excess = noise.whiten(self.gaussian.predict(universe, alignments[0]) - noise.data)
+        return Fit(
+            -float(excess @ excess) / 2, float(excess @ excess), excess, np.empty((0, len(excess)))
+        )
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path | str) -> None:
         """Write the file, atomically."""
-        about = {"format": FORMAT_NAME, "version": FORMAT_VERSION, **self.about}
-        arrays: dict[str, Any] = {"about": np.frombuffer(json.dumps(about).encode(), np.uint8)}
-        for group, part in ("response", self.response), ("gaussian", self.gaussian):
-            if part is not None:
-                arrays |= {f"{group}/{f.name}": getattr(part, f.name) for f in fields(part)}
-        arrays = {key: array for key, array in arrays.items() if array is not None}
-        with atomic_path(path) as scratch, scratch.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, **arrays)
+        if isinstance(self.response, DataLikelihood):
+            number, arrays = FORMAT_VERSION, self.response.to_arrays()
+        else:
+            number = 1 if self.response.b_response is None else 2
+            arrays = _group("response", self.response)
+        arrays |= _group("gaussian", self.gaussian) if self.gaussian else {}
+        write_archive(Path(path), FORMAT_NAME, number, self.about, arrays)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
         """Read a file of this or any earlier version."""
-        arrays = _read_arrays(Path(path))
-        try:
-            about = json.loads(arrays.pop("about").tobytes())
-            name, version = about.pop("format"), int(about.pop("version"))
-        except (KeyError, ValueError, TypeError, AttributeError):
-            name, version = "", 0
-        if name != FORMAT_NAME:
-            raise InputError(f"{path} is not a barelens release")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has release format {version}, and this barelens reads up to "
-                f"{FORMAT_VERSION}; upgrade barelens"
-            )
-
-        def group(kind: type[Any], prefix: str) -> Any:
-            keys = {f.name: f"{prefix}/{f.name}" for f in fields(kind)}
-            if f"{prefix}/b_response" not in arrays:  # Format 1 has none.
-                keys.pop("b_response", None)
-            if bad := [k for k in keys.values() if not np.isfinite(arrays.get(k, np.nan)).all()]:
-                raise InputError(f"{path} is damaged: {bad[0]} is missing or not finite")
-            return kind(**{field: arrays[key] for field, key in keys.items()})
-
-        gaussian = group(ChainGaussian, "gaussian") if "gaussian/mean" in arrays else None
-        return cls(about, group(Response, "response"), gaussian)
+        if not Path(path).is_file():
+            raise InputError(f"{path}: no such release; `barelens release` writes one")
+        with read_archive(Path(path), FORMAT_NAME, FORMAT_VERSION, MAX_BYTES) as stored:
+            number, about, arrays = stored
+            gaussian = None
+            if any(key.startswith("gaussian/") for key in arrays):
+                gaussian = ChainGaussian(
+                    *(arrays[f"gaussian/{f.name}"] for f in fields(ChainGaussian))
+                )
+            if number == FORMAT_VERSION:
+                return cls(about, DataLikelihood.from_arrays(arrays), gaussian)
+            return cls(_upgraded(about), PolynomialLikelihood.from_arrays(arrays, number), gaussian)
 
 
-def _read_arrays(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such release; `barelens release CHAIN -o FILE` writes one")
-    with path.open("rb") as file:
-        if file.read(2) != b"PK":
-            raise InputError(f"{path} is not a barelens release")
-        try:
-            if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
-                raise InputError(f"{path} holds over {MAX_BYTES // 10**6} MB, so it is no release")
-            file.seek(0)
-            return dict(np.load(file, allow_pickle=False))
-        except (zipfile.BadZipFile, zlib.error, EOFError):
-            raise InputError(f"{path} is truncated or damaged; fetch or write it again") from None
-        except InputError:
-            raise
-        except ValueError:
-            raise InputError(f"{path} is not a barelens release") from None
+def _group(prefix: str, part: Any) -> dict[str, Any]:
+    arrays = {f"{prefix}/{field.name}": getattr(part, field.name) for field in fields(part)}
+    return {key: array for key, array in arrays.items() if array is not None}
+
+
+def _upgraded(about: dict[str, Any]) -> dict[str, Any]:
+    """Describe the alignments as format 3 does. The record says which the author had fixed."""
+    survey, standard = about.get("survey", {}), {"alpha1": "alpha", "z_piv": "z0"}
+    fixed = {
+        standard.get(p["name"], p["name"]): p["start"]
+        for p in about.get("record", {}).get("parameters", ())
+        if p["section"] == "intrinsic_alignment_parameters"
+        and p["from_user"]
+        and len(set(p["limits"])) == 1
+    }
+    fixed = {name: value for name, value in fixed.items() if name not in ("a", "a1")}
+    if "alpha" in fixed:
+        fixed.setdefault("z0", 0.0)
+    own = {
+        "free_slope": survey.get("alignment_slope"),
+        "tatt": survey.get("tatt", False),
+        "fixed": fixed,
+    }
+    return about | {"survey": {"alignments": {"": own}, "shared_alignments": True} | survey}
+
+
+def describe_release(vector: DataVector, depth: float, credit: str) -> dict[str, Any]:
+    """Return the start of a new release's `about`."""
+    survey = {"name": vector.name, "simulated": vector.simulated, "points": len(vector.values)}
+    return {
+        "survey": survey
+        | {"credit": "; ".join(filter(None, [vector.credit, credit])), "depth": depth},
+        "written": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {name: version(name) for name in ("barelens", "camb", "cosmosis")},
+    }
+
+
+def alignments_of(surveys: Sequence[str], amplitude: PerSurvey, **more: PerSurvey) -> Alignments:
+    """Return each survey's alignment model, from the keywords of `Release.log_likelihood`."""
+    names = [field.name for field in fields(Alignment)]
+    for name in more.keys() - names[1:]:
+        raise InputError(f"there is no keyword {name}; {suggest(name, names[1:])}")
+    numbers = np.zeros((len(surveys), len(names)))
+    for name, value in {"amplitude": amplitude, **more}.items():
+        if isinstance(value, Mapping) and value.keys() != set(surveys):
+            raise InputError(f"{name} needs one number, or one for each of: {', '.join(surveys)}")
+        column = [value[survey] for survey in surveys] if isinstance(value, Mapping) else value
+        numbers[:, names.index(name)] = column
+    if not np.isfinite(numbers).all():
+        raise InputError("the alignment parameters must be finite")
+    return [Alignment(*row) for row in numbers.tolist()]

@@ -1,6 +1,7 @@
-"""Reconstructions as curves with 68% and 95% bands. Each figure overlays any number of them."""
+"""Reconstructions as curves with 68% and 95% ranges. Each figure overlays any number of them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -10,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator
 
-from barelens.cells.reconstruction import PRIOR_DOMINATED, Reconstruction
+from barelens.cells.distances import on_ruler
 from barelens.core.arrays import Array
 from barelens.report.style import (
     COLUMN_WIDTH,
@@ -23,7 +24,9 @@ from barelens.report.style import (
     quantiles,
     stamp,
     styled,
+    upper_limits,
 )
+from barelens.results.reconstruction import PRIOR_DOMINATED, Reconstruction
 from barelens.universe.universe import Universe, redshift_matrix
 
 Reconstructions = Sequence[Labelled[Reconstruction]]
@@ -36,14 +39,14 @@ _DASHES = ("--", ":", "-.")
 
 
 def relative_power(cells: Reconstruction, over: Model | None) -> Array:
-    """Return draws of the power cells over a model's; NaN in cells that the survey cannot see."""
-    return cells.power / _predicted(cells, over)[0]
+    """Return draws of the power cells over a model's, as the measurement would see that."""
+    return cells.power_cells / _predicted(cells, over)[0]
 
 
 def _predicted(cells: Reconstruction, model: Model | None) -> tuple[Array, Array]:
     """Return a model's power and distance cells. Those of the cells' own base are 1."""
     if model is None or np.array_equal(model.value.pack(), cells.fiducial.pack()):
-        return np.ones(cells.power.shape[1:]), np.ones(cells.distance.shape[1:])
+        return np.ones(cells.power_share.shape), np.ones(cells.distance_share.shape)
     return cells.predicted(model.value)
 
 
@@ -55,12 +58,11 @@ def distance_grid(cells: Reconstruction, z_max: float) -> Array:
     )
 
 
-def _band(panel: Axes, x: Array, limits: Array, share: Array, colour: str, *, alone: bool) -> None:
-    """Draw `quantiles` at `x`, muted where the data's `share` is small.
+def _band(panel: Axes, x: Array, limits: Array, measured: Any, colour: str, *, alone: bool) -> None:
+    """Draw `quantiles` at `x`, muted where they are not `measured`.
 
     Alone, that part is grey. In an overlay it is an outline, so as not to hide the others.
     """
-    measured = share >= PRIOR_DOMINATED
     for where, shade in [(measured, colour)] + [(~measured, GREY)] * alone:
         for low, high, alpha in (0, 4, 0.2 if alone else 0.1), (1, 3, 0.4 if alone else 0.28):
             panel.fill_between(x, limits[low], limits[high], where, fc=shade, alpha=alpha, lw=0)
@@ -83,16 +85,31 @@ def _steps(values: Array) -> Array:
     return np.repeat(values, 2, axis=-1)
 
 
-def _legend(figure: Figure, shown: Reconstructions, lines: Sequence[str], muted: bool) -> None:
+def _legend(figure: Figure, shown: Reconstructions, lines: Sequence[str], muted: str) -> None:
     handles: list[Artist] = [
         Patch(fc=colour, alpha=0.55, label=plain(item.title)) for item, colour in coloured(shown)
     ]
     if muted and len(shown) == 1:
-        handles.append(Patch(fc=GREY, alpha=0.55, label="mostly prior"))
+        handles.append(Patch(fc=GREY, alpha=0.55, label=muted))
     elif muted:
-        handles.append(Patch(fill=False, ec=GREY, lw=0.6, label="mostly prior (68%)"))
+        handles.append(Patch(fill=False, ec=GREY, lw=0.6, label=f"{muted} (68%)"))
     for label, dashes in zip(lines, _DASHES, strict=False):
         handles.append(Line2D([], [], color="k", ls=dashes, lw=1, label=plain(label)))
+    add_legend(figure, handles)
+
+
+def ruler_note(panel: Axes, shown: Reconstructions) -> None:
+    """Name, in a corner of `panel`, the length that fixes the unit of what is `shown`."""
+    rulers = dict.fromkeys(
+        item.value.ruler or "none" for item in shown if item.value.analysis.on_fiducial
+    )
+    if rulers:
+        text = f"ruler: {'; '.join(rulers)}"
+        panel.text(0.02, 0.02, text, transform=panel.transAxes, size=7, color="0.3", zorder=9)
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist]) -> None:
+    """Put a legend above `figure`, and make room for it."""
     longest = max(len(str(handle.get_label())) for handle in handles)
     columns = int(np.clip(figure.get_figwidth() // (0.5 + 0.06 * longest), 1, 4))
     rows = -(-len(handles) // columns)
@@ -101,7 +118,21 @@ def _legend(figure: Figure, shown: Reconstructions, lines: Sequence[str], muted:
 
 
 def _references(shown: Reconstructions, models: Sequence[Model]) -> list[Model]:
-    return [Labelled("fiducial", shown[0].value.fiducial), *models]
+    """Return the first fiducial, under a model's name if it is that model, and the other models."""
+    first = shown[0].value
+    same = [m for m in models if np.array_equal(m.value.pack(), first.fiducial.pack())]
+    others = [
+        m.holding(on_ruler(m.value, first.geometry, first.fiducial))
+        for m in models
+        if not any(m is x for x in same)
+    ]
+    return [Labelled(f"fiducial: {same[0].label}" if same else "fiducial", first.fiducial), *others]
+
+
+def _informed(cells: Reconstruction, z: Array) -> Any:
+    return (
+        cells.distance_share[cells.geometry.distance_edges[1:-1].searchsorted(z)] >= PRIOR_DOMINATED
+    )
 
 
 @styled
@@ -116,11 +147,11 @@ def distance_figure(shown: Reconstructions, models: Sequence[Model] = ()) -> Fig
         if not cells.geometry.distance_cells:
             raise ValueError(f"{item.label} has no distance cells")
         limits, z = quantiles(cells.comoving_distance(z))[:, 1:], z[1:]
-        share = cells.distance_share[np.searchsorted(cells.geometry.distance_edges[1:-1], z)]
+        share = _informed(cells, z)
         fiducial = redshift_matrix(z) @ references[0].value.distance
         _band(top, z, limits / 1e3, share, colour, alone=len(shown) == 1)
         _band(bottom, z, limits / fiducial, share, colour, alone=len(shown) == 1)
-        muted |= bool((share < PRIOR_DOMINATED).any())
+        muted |= not share.all()
     z = np.linspace(1e-3, z_max, 100)
     curves = [redshift_matrix(z) @ model.value.distance for model in references]
     for curve, dashes in zip(curves, _DASHES, strict=False):
@@ -128,7 +159,8 @@ def distance_figure(shown: Reconstructions, models: Sequence[Model] = ()) -> Fig
         bottom.plot(z, curve / curves[0], color="k", ls=dashes, lw=1)
     top.set(ylabel="$r(z)$ [Gpc]", ylim=(0, None))
     bottom.set(xlabel="$z$", ylabel=r"$r / r_\mathrm{fid}$", xlim=(0, z_max))
-    _legend(figure, shown, [model.label for model in references], muted)
+    _legend(figure, shown, [model.label for model in references], "mostly prior" * muted)
+    ruler_note(bottom, shown)
     return stamp(figure, shown)
 
 
@@ -144,12 +176,17 @@ def expansion_figure(
     panel, references = figure.add_subplot(), _references(shown, models)
     for item, colour in coloured(shown):
         cells = item.value
-        if (rate := cells.expansion_rate()) is None:
+        if not cells.geometry.distance_cells or cells.geometry.distance_kind != "expansion":
             raise ValueError(f"{item.label} has no cells in the expansion rate")
+        z = distance_grid(cells, cells.geometry.z_max)
+        limits = quantiles(cells.expansion(z))
         if not residual:
-            rate = rate * _predicted(cells, references[0])[1]
-        z, share = _steps(cells.geometry.distance_edges)[1:-1], _steps(cells.distance_share)
-        _band(panel, z, _steps(quantiles(rate)), share, colour, alone=len(shown) == 1)
+            first, own = (
+                redshift_matrix(z, slope=True) @ u.distance
+                for u in (references[0].value, cells.fiducial)
+            )
+            limits *= first / own
+        _band(panel, z, limits, _informed(cells, z), colour, alone=len(shown) == 1)
     z = np.linspace(0, max(item.value.geometry.z_max for item in shown), 100)
     slopes = [redshift_matrix(z, slope=True) @ model.value.distance for model in references]
     for slope, dashes in zip(slopes, _DASHES, strict=False):
@@ -159,7 +196,8 @@ def expansion_figure(
     _scale_ratio(panel)
     lines = ["fitted model"] if residual else [model.label for model in references]
     muted = any((item.value.distance_share < PRIOR_DOMINATED).any() for item in shown)
-    _legend(figure, shown, lines, muted)
+    _legend(figure, shown, lines, "mostly prior" * muted)
+    ruler_note(panel, shown)
     return stamp(figure, shown)
 
 
@@ -175,24 +213,31 @@ def power_band_figure(
     """Draw the power against k, in the cells that hold each of `redshifts`.
 
     It is relative to the model `over`: by default the first fiducial, or if `residual` each
-    chain's fitted model. `models` are averaged over the cells of the first reconstruction.
+    chain's fitted model. `models` are seen through the windows of the first reconstruction.
     If none has more than one cell in z, there is one panel.
     """
     first = shown[0].value
     if not (over or residual):
-        over = _references(shown, ())[0]
+        over, *models = _references(shown, models)
     sliced = any(item.value.geometry.z_cells > 1 for item in shown)
     redshifts = redshifts if sliced else redshifts[:1]
     figure = Figure((PAGE_WIDTH if len(redshifts) > 1 else COLUMN_WIDTH, 2.9), layout="constrained")
     panels = figure.subplots(1, len(redshifts), sharey=True, squeeze=False)[0]
     muted = False
     for item, colour in coloured(shown):
-        geometry, limits = item.value.geometry, quantiles(relative_power(item.value, over))
+        geometry, draws = item.value.geometry, relative_power(item.value, over)
+        limits, upper = quantiles(draws), upper_limits(draws)
+        limits[:, ~np.isnan(upper)] = np.nan
         for panel, z in zip(panels, redshifts, strict=True):
-            row, k = np.searchsorted(geometry.z_edges[1:-1], z), _steps(geometry.k_edges)[1:-1]
-            share = _steps(item.value.power_share[row])
-            _band(panel, k, _steps(limits[:, row]), share, colour, alone=len(shown) == 1)
-            muted |= bool((share < PRIOR_DOMINATED).any())
+            row, k = np.searchsorted(geometry.z_edges[1:-1], z), geometry.k_edges
+            measured, alone = _steps(item.value.measured[row] * 1.0) > 0, len(shown) == 1
+            _band(panel, _steps(k)[1:-1], _steps(limits[:, row]), measured, colour, alone=alone)
+            muted |= not measured.all()
+            if not np.isnan(upper[row]).all():
+                centres, shade = np.sqrt(k[1:] * k[:-1]), GREY if alone else colour
+                panel.errorbar(
+                    centres, upper[row], 0.2 * upper[row], uplims=True, fmt="_", c=shade, lw=0.8
+                )
     curves = [_predicted(first, model)[0] / _predicted(first, over)[0] for model in (over, *models)]
     for panel, z in zip(panels, redshifts, strict=True):
         row = np.searchsorted(first.geometry.z_edges[1:-1], z)
@@ -203,6 +248,7 @@ def power_band_figure(
         plain_numbers(panel.xaxis)
     _scale_ratio(*panels)
     base = over.label if over else "fitted model"
-    panels[0].set_ylabel(f"{POWER} / {plain(base)}")
-    _legend(figure, shown, [base, *(model.label for model in models)], muted)
+    panels[0].set_ylabel(f"{POWER} / {plain(base.partition(':')[0])}")
+    ruler_note(panels[0], shown)
+    _legend(figure, shown, [base, *(model.label for model in models)], "not measured" * muted)
     return stamp(figure, shown)

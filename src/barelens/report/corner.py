@@ -22,12 +22,6 @@ _DRAWS = 20_000
 _LEVELS = np.array([TWO_SIGMA, ONE_SIGMA])
 
 
-def _walls(p: Parameter) -> tuple[float, float] | None:
-    """Return the prior's limits, unless the samples ignore them, as a Fisher forecast's do."""
-    inside = p.limits and p.limits[0] <= p.values.min() and p.values.max() <= p.limits[1]
-    return p.limits if inside else None
-
-
 class _Posterior:
     """Equally weighted draws of some parameters, and their smoothed densities."""
 
@@ -43,7 +37,7 @@ class _Posterior:
             samples=np.column_stack(list(self.draws.values())),
             names=list(self._keys.values()),
             ranges={
-                self._keys[p.name]: _walls(p) for p in parameters if _walls(p) and self.has(p.name)
+                self._keys[p.name]: p.walls for p in parameters if p.walls and self.has(p.name)
             },
             sampler="uncorrelated",
             settings={"fine_bins_2D": 96, "smooth_scale_1D": 0.35, "smooth_scale_2D": 0.4},
@@ -114,9 +108,7 @@ def _range(parameters: Sequence[Parameter]) -> tuple[float, float]:
     ends = []
     for p in parameters:
         reach = 0.3 * np.ptp(p.quantiles) or 0.1 * abs(p.mean) or 1.0
-        ends.append(
-            np.clip(p.quantiles[[0, -1]] + [-reach, reach], *_walls(p) or (-np.inf, np.inf))
-        )
+        ends.append(np.clip(p.quantiles[[0, -1]] + [-reach, reach], *p.walls or (-np.inf, np.inf)))
     return float(np.min(ends)), float(np.max(ends))
 
 

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import chdtrc
 
-from barelens.cells.response import cell_spectra
+from barelens.cells.marginal import Conditional
+from barelens.chains.chain import Chain
 from barelens.core.arrays import Array
+from barelens.core.errors import InputError
 from barelens.core.gaussian import hartlap_factor
-from barelens.framework.datablock import Block, get
-from barelens.framework.replay import Replay
-from barelens.framework.steps.amplitude_cells import SMOOTHNESS
-from barelens.framework.steps.ratio_likelihood import RatioStep
-from barelens.framework.steps.release_likelihood import ReleaseStep
-from barelens.framework.steps.two_point_likelihood import TwoPointStep
+from barelens.model.amplitudes import FullGrid
+from barelens.model.analysis import Analysis
+from barelens.model.cosmology import background_table
+from barelens.model.parameters import RATIOS, SMOOTHNESS, Parameters, row_values
+from barelens.model.rebuild import check_likelihood, cosmology_of, in_folder_of
+from barelens.model.second_stage import ReleaseOptions, SecondStage
+from barelens.ratio.distribution import Distribution
 from barelens.report.parameters import Parameter
 from barelens.survey.survey import Points
+from barelens.universe.background import curvature
 
 
 @dataclass(frozen=True)
@@ -53,41 +57,102 @@ class Fit:
         return float(self.survival(self.dof, self.chi2)) if self.dof >= 1 else None
 
 
-def best_fit(replay: Replay, parameters: Sequence[Parameter]) -> Fit | None:
-    """Return the fit of the chain's best row, or None if no module holds data.
-
-    A parameter counts as the share of its prior's variance that the data remove. It counts as 1
-    if that is unknown, as it is in a chain that has not converged.
-    """
-    block, trusted = replay.block(replay.chain.best), replay.chain.convergence.converged
+def _count(chain: Chain, parameters: Sequence[Parameter]) -> float:
+    """Count each parameter as its data share; as 1 if that is unknown, or the chain unconverged."""
     shares = (p.data_share for p in parameters if p.sampled and p.section != SMOOTHNESS)
-    count = sum(share if trusted and share is not None else 1.0 for share in shares)
-    if shear := replay.find(TwoPointStep):
-        return _shear_fit(shear, block, count)
-    if step := replay.find(ReleaseStep):
-        gaussian = step.release.gaussian if step.options.likelihood == "gaussian" else None
-        size = len(gaussian.mean if gaussian else step.release.response.data)
-        return Fit(block["data_vector", "release_chi2"], size, count)
-    if ratio := replay.find(RatioStep):
-        size = sum(estimate.fit.dof + len(estimate.names) for estimate in ratio.estimates)
-        p_value = ratio.estimates[0].likelihood.correction.p_value
-        chi2 = block["data_vector", "ratio_chi2"]
-        return Fit(chi2, size, count, survival=lambda dof, x: p_value(x, round(dof)))
-    return None
+    return sum(
+        1.0 if share is None or not chain.convergence.converged else share for share in shares
+    )
 
 
-def _shear_fit(step: TwoPointStep, block: Block, count: float) -> Fit:
-    theory, noise, limber = get(block, "2pt_theory", "data_vector"), step.noise, step.limber
-    chi2 = block["data_vector", "2pt_chi2"]
-    if marginal := step.marginal:
+def survey_fit(analysis: Analysis, chain: Chain, parameters: Sequence[Parameter]) -> Fit:
+    """Return the fit of a chain's best row to a survey."""
+    values, count, noise = (
+        row_values(chain, chain.best),
+        _count(chain, parameters),
+        analysis.data.noise,
+    )
+    result = analysis.evaluate(values)
+    if result.linear and analysis.marginal and isinstance(analysis.cells, FullGrid):
         # That prediction has unit power amplitudes; the fit has their conditional mean.
-        cells = step.conditional(block, marginal)
-        weights = step.correlation.total(block, "weights")
-        spectra = cell_spectra(marginal.cells, limber.model, limber.lightcone(block), weights)
-        theory = theory + limber.model.observe(np.tensordot(cells.mean - 1, spectra, axes=1))
-        chi2, count = noise.chi2(theory), count + float(np.trace(cells.window))
+        cells = Conditional(
+            result.linear, analysis.marginal.prior, analysis.cells.smoothness(values)
+        )
+        count += float(np.sum(cells.gain * result.linear.response.T))
+        result = analysis.evaluate(values, cells.mean)
+    theory, changes = result.prediction.theory, result.prediction.changes
     # The Student's t likelihood keeps the raw covariance, whose inverse is biased.
-    chi2 *= hartlap_factor(noise.sellentin_realisations, len(theory))
-    errors = np.sqrt(np.diag(noise.covariance))
-    data = DataFit(limber.survey.survey.points, noise.data, errors, theory)
-    return Fit(chi2, len(theory), count, data)
+    chi2 = result.chi2 * hartlap_factor(noise.sellentin_realisations, len(theory))
+    errors, points = (
+        np.sqrt(noise.covariance.diagonal() + (changes**2).sum(axis=0)),
+        analysis.data.vector.points,
+    )
+    return Fit(
+        chi2,
+        len(theory),
+        count,
+        None if points is None else DataFit(points, noise.data, errors, theory),
+    )
+
+
+def release_fit(chain: Chain, parameters: Sequence[Parameter]) -> Fit:
+    """Return the fit of a chain's best row to a release."""
+    given, values = Parameters.of_chain(chain), row_values(chain, chain.best)
+    if (cosmology := cosmology_of(chain, given)) is None:
+        raise InputError(f"{chain.path} took its model from another module")
+    with in_folder_of(chain):
+        options = chain.record["steps"]["release_likelihood"]["options"]
+        stage = SecondStage(ReleaseOptions.parse(options, f"the record in {chain.path}:"), given)
+    if cosmology.options.method == "table":
+        cosmology.use_table(*stage.whitened())
+    fit = stage.fit(cosmology.compute(cosmology.read(values)), values)
+    # A release of format 1 is repaired as it is loaded, which moves its likelihood a little.
+    check_likelihood(
+        chain, "release", lambda: fit.log_likelihood, 0.1 if chain.record["format"] > 1 else 1.0
+    )
+    return Fit(fit.chi2, stage.size, _count(chain, parameters))
+
+
+def ratio_fit(
+    chain: Chain, parameters: Sequence[Parameter]
+) -> tuple[Fit, dict[str, Distribution], Array]:
+    """Return the fit of a chain's best row to ratios, their own posteriors, and its ratios."""
+    from barelens.ratio.options import RatioOptions
+    from barelens.ratio.theory import LensingRatioOptions, RatioTheory
+
+    steps, where = chain.record["steps"], f"the record in {chain.path}:"
+    if foreign := chain.record["foreign_modules"]:
+        raise InputError(f"{chain.path} used {', '.join(foreign)}, which barelens does not rerun")
+    options = RatioOptions.parse(steps["ratio_likelihood"]["options"], where)
+    with in_folder_of(chain):
+        data = options.load()
+    estimates, values, given = (
+        data.estimate(options),
+        row_values(chain, chain.best),
+        Parameters.of_chain(chain),
+    )
+    now, then = (
+        [each.likelihood.null_chi2 for each in estimates],
+        steps["ratio_likelihood"]["checks"],
+    )
+    if len(now) != len(then) or not np.allclose(now, then, rtol=1e-4):
+        raise InputError(f"{chain.path} had other ratios; have its data files changed?")
+    measured = {n: m for each in estimates for n, m in zip(each.names, each.marginals, strict=True)}
+    ratios = {name: values(RATIOS, name, np.nan) for name in measured}
+    if "lensing_ratio" in steps and (cosmology := cosmology_of(chain, given)):
+        theory = RatioTheory(
+            LensingRatioOptions.parse(steps["lensing_ratio"]["options"], where), data, given
+        )
+        model = cosmology.read(values)
+        predicted = theory.predict(
+            *background_table(model), curvature(model.omega_k, model.h0), values
+        )
+        ratios = dict(zip(theory.names, predicted, strict=True))
+    chi2 = sum(
+        each.likelihood.profile(np.array([[ratios[n] for n in each.names]]))[0][0]
+        for each in estimates
+    )
+    size = sum(each.fit.dof + len(each.names) for each in estimates)
+    p_value = estimates[0].likelihood.correction.p_value
+    fit = Fit(chi2, size, _count(chain, parameters), survival=lambda dof, x: p_value(x, round(dof)))
+    return fit, measured, np.array([ratios[name] for name in measured])

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection, QuadMesh
 from matplotlib.colors import Normalize, TwoSlopeNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
 from barelens.cells.grid import CellGeometry
-from barelens.cells.reconstruction import PRIOR_DOMINATED, Reconstruction
 from barelens.core.arrays import Array, midpoints
 from barelens.report.band_figures import K_LABEL, POWER, Model, relative_power
 from barelens.report.style import (
@@ -22,7 +23,9 @@ from barelens.report.style import (
     quantiles,
     stamp,
     styled,
+    upper_limits,
 )
+from barelens.results.reconstruction import Reconstruction
 from barelens.universe.universe import ln_power_at, redshift_matrix
 
 _HATCH: dict[str, Any] = {"facecolor": "none", "edgecolor": "0.55", "hatch": "////", "linewidth": 0}
@@ -40,57 +43,74 @@ def _panels(count: int, height: float) -> tuple[Figure, list[Axes]]:
 
 
 def _mesh(panel: Axes, geometry: CellGeometry, values: Array, **look: Any) -> QuadMesh:
-    panel.set_facecolor("0.75")  # Shows through in cells that no mode of the survey falls in.
+    panel.set_facecolor("0.75")  # Shows through where there is only an upper limit.
     return panel.pcolormesh(geometry.k_edges, geometry.z_edges, values, rasterized=True, **look)
 
 
 def _annotate(panel: Axes, cells: Reconstruction, veil: dict[str, Any] | None) -> None:
-    """Grey out what the prior dominates, and outline the groups of an adaptive grid."""
+    """Grey out what is not measured, and outline the groups of an adaptive grid."""
     k, z = cells.geometry.k_edges, cells.geometry.z_edges
     if veil:
         boxes = [
             [(k[j], z[i]), (k[j + 1], z[i]), (k[j + 1], z[i + 1]), (k[j], z[i + 1])]
-            for i, j in np.argwhere(cells.power_share < PRIOR_DOMINATED)
+            for i, j in np.argwhere(~cells.measured)
         ]
         panel.add_collection(PolyCollection(boxes, antialiased=False, **veil), autolim=False)
-    apart_z, apart_k = (np.abs(np.diff(cells.power[:50], axis=a)).max(axis=0) > 0 for a in (1, 2))
+    apart_z, apart_k = (
+        np.abs(np.diff(cells.power_cells[:50], axis=a)).max(axis=0) > 0 for a in (1, 2)
+    )
     if cells.window is None and not (apart_z.all() and apart_k.all()):
         walls = [[(k[j], z[i + 1]), (k[j + 1], z[i + 1])] for i, j in np.argwhere(apart_z)]
         walls += [[(k[j + 1], z[i]), (k[j + 1], z[i + 1])] for i, j in np.argwhere(apart_k)]
         panel.add_collection(LineCollection(walls, colors="k", linewidths=0.7), autolim=False)
 
 
-def _legend(figure: Figure, item: Labelled[Reconstruction], veil: dict[str, Any] | None) -> None:
-    handles = [Patch(visible=False, label=plain(item.label))]
-    if veil and (item.value.power_share < PRIOR_DOMINATED).any():
-        handles.append(Patch(label="mostly prior", **veil))
-    figure.legend(handles=handles, loc="outside upper center", ncols=2)
+def _legend(
+    figure: Figure,
+    item: Labelled[Reconstruction],
+    veil: dict[str, Any] | None,
+    *,
+    limits: bool = False,
+) -> None:
+    ruler = item.value.analysis.on_fiducial * f"; ruler: {item.value.ruler or 'none'}"
+    handles: list[Artist] = [Patch(visible=False, label=plain(item.label + ruler))]
+    if limits:
+        handles.append(Line2D([], [], c="k", marker="v", ms=3, ls="", label="only an upper limit"))
+    if veil and not item.value.measured.all():
+        handles.append(Patch(label="not measured", **veil))
+    figure.legend(handles=handles, loc="outside upper center", ncols=3)
 
 
 @styled
 def power_map_figure(
     item: Labelled[Reconstruction], over: Model | None = None, *, residual: bool = False
 ) -> Figure:
-    """Draw each cell's median, its error and its data share.
+    """Draw each cell's median, its error, and how well it is measured.
 
     The power is relative to `over`: by default the fiducial, or if `residual` the fitted model.
     """
     cells, (figure, panels) = item.value, _panels(3, 3.2)
-    _, low, median, high, _ = quantiles(relative_power(cells, over))
-    error = (high - low) / 2
+    draws = relative_power(cells, over)
+    _, low, median, high, _ = quantiles(draws)
+    error, limited = (high - low) / 2, ~np.isnan(upper_limits(draws))
+    median[limited] = np.nan
     # Twice the least error at least, so that noise does not saturate the colours.
-    reach = max(np.nanmax(np.abs(median - 1)), 2 * np.nanmin(error), 0.01)
+    reach = max(np.abs(np.nan_to_num(median - 1)).max(), 2 * np.nanmin(error), 0.01)
     base = plain(over.label) if over else "fitted model" if residual else "fiducial"
     maps = (
         (median, "RdBu_r", TwoSlopeNorm(1, max(1 - reach, 0), 1 + reach), f"{POWER} / {base}"),
         (error, "YlOrBr", Normalize(0, np.nanmax(error)), "error (68%)"),
-        (cells.power_share, "Greens", Normalize(0, 1), "data share"),
+        (cells.power_share, "Greens", Normalize(0, 1), "data share")
+        if cells.concentration is None
+        else (cells.concentration, "Greens", Normalize(0, 1), "share of the window near the cell"),
     )
     for panel, (values, colours, norm, label) in zip(panels, maps, strict=True):
         mesh = _mesh(panel, cells.geometry, values, cmap=colours, norm=norm)
         figure.colorbar(mesh, location="top", label=label, aspect=14, pad=0.02)
         _annotate(panel, cells, None if panel is panels[-1] else _VEIL)
-    _legend(figure, item, _VEIL)
+    k, z = np.exp(midpoints(np.log(cells.geometry.k_edges))), midpoints(cells.geometry.z_edges)
+    panels[0].plot(k[limited.nonzero()[1]], z[limited.nonzero()[0]], "kv", ms=3)
+    _legend(figure, item, _VEIL, limits=bool(limited.any()))
     return stamp(figure, [item])
 
 
@@ -103,7 +123,7 @@ def spectrum_figure(item: Labelled[Reconstruction]) -> Figure:
     z = np.geomspace(1, 1 + geometry.z_max, fine * geometry.z_cells + 1) - 1
     rows = redshift_matrix(midpoints(z)) @ cells.fiducial.ln_power
     fiducial = ln_power_at(rows, np.tile(midpoints(np.log(k)), (len(rows), 1))) / np.log(10)
-    amplitude = np.ma.log10(np.median(cells.power, axis=0)).filled(np.nan)
+    amplitude = np.ma.log10(np.median(cells.power_cells, axis=0)).filled(np.nan)
     measured = fiducial + np.kron(amplitude, np.ones((fine, fine)))
     norm = Normalize(np.nanmin([measured, fiducial]), np.nanmax([measured, fiducial]))
     maps = {"reconstructed": measured, "fiducial": fiducial}

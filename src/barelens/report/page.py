@@ -14,7 +14,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from barelens import __version__
 from barelens.core.errors import InputError
-from barelens.report.sections import SECTIONS, Analyses, Part, Plate, citations
+from barelens.report.getdist_files import write_getdist
+from barelens.report.sections import SECTIONS, AllFindings, Part, Plate, citations
 from barelens.report.style import save
 from barelens.report.tables import Table, write_csv
 
@@ -23,10 +24,10 @@ PAGE = "index.html"
 _SIGNATURE = '<meta name="generator" content="barelens'
 
 
-def warnings(analyses: Analyses) -> list[str]:
+def warnings(findings: AllFindings) -> list[str]:
     """Return what a reader must know of each chain before any number."""
     found = []
-    for item in analyses:
+    for item in findings:
         problem = item.value.chain.convergence.problem
         sentences = (
             f"NOT CONVERGED, as {problem}. Do not quote its numbers." * (not item.converged),
@@ -47,10 +48,10 @@ def report_files(folder: Path) -> list[str]:
     text = (folder / PAGE).read_text(encoding="utf-8", errors="replace")
     if _SIGNATURE not in text:
         raise InputError(f"{folder / PAGE} is not a barelens report; choose another folder")
-    return [*re.findall(r'<a href="((?:figures|tables)/\w+\.\w+)"', text), PAGE]
+    return [*re.findall(r'<a href="((?:figures|tables|getdist)/\w+(?:\.\w+)+)"', text), PAGE]
 
 
-def write_report(analyses: Analyses, folder: Path) -> Path:
+def write_report(findings: AllFindings, folder: Path) -> Path:
     """Write the page, figures and tables, and return the page's path.
 
     The report is built aside. An earlier one, and any file that would be replaced, is first copied
@@ -60,7 +61,7 @@ def write_report(analyses: Analyses, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".building-", dir=folder) as scratch:
         built, kept = Path(scratch, "new"), Path(scratch, "old")
-        _build(analyses, built)
+        _build(findings, built)
         new = report_files(built)
         for name in {*old, *new}:
             if (folder / name).exists():
@@ -78,13 +79,18 @@ def write_report(analyses: Analyses, folder: Path) -> Path:
     return folder / PAGE
 
 
-def _build(analyses: Analyses, folder: Path) -> None:
-    for name in "figures", "tables":
+def _build(findings: AllFindings, folder: Path) -> None:
+    for name in "figures", "tables", "getdist":
         (folder / name).mkdir(parents=True)
     sections = {
-        title: list(_rendered(parts(analyses), folder / "figures"))
+        title: list(_rendered(parts(findings), folder / "figures"))
         for title, parts in SECTIONS.items()
     }
+    files = write_csv(findings, folder / "tables")
+    for number, item in enumerate(findings, 1):
+        if item.value.has_spread:
+            root = folder / "getdist" / f"chain{number if len(findings) > 1 else ''}"
+            files += write_getdist(item.value.chain, item.value.parameters, root)
     environment = Environment(
         loader=PackageLoader("barelens.report", "."),
         autoescape=True,
@@ -93,11 +99,11 @@ def _build(analyses: Analyses, folder: Path) -> None:
         lstrip_blocks=True,
     )
     page = environment.get_template("page.html").render(
-        analyses=analyses,
-        warnings=warnings(analyses),
+        findings=findings,
+        warnings=warnings(findings),
         sections={title: parts for title, parts in sections.items() if parts},
-        citations=citations(analyses),
-        tables=[path.name for path in write_csv(analyses, folder / "tables")],
+        citations=citations(findings),
+        files=[path.relative_to(folder).as_posix() for path in files],
         version=__version__,
         date=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )

@@ -8,13 +8,24 @@ from typing import Any
 import numpy as np
 
 from barelens.cells.grid import physical_alignment
-from barelens.cells.reconstruction import PRIOR_DOMINATED
 from barelens.chains.chain import Chain
 from barelens.core.arrays import Array
-from barelens.framework.datablock import ALIGNMENT, CALIBRATION, COSMOLOGY, SHIFTS
-from barelens.framework.steps.amplitude_cells import AMPLITUDES, SMOOTHNESS
-from barelens.framework.steps.lensing_ratio import LENS_SHIFTS, RATIOS
+from barelens.model.amplitudes import EXPANSION_REDSHIFTS
+from barelens.model.parameters import (
+    ALIGNMENT,
+    AMPLITUDES,
+    BANDS,
+    CALIBRATION,
+    COSMOLOGY,
+    EXPANSION,
+    LENS_SHIFTS,
+    RATIOS,
+    SHIFTS,
+    SMOOTHNESS,
+)
 from barelens.report.style import QUANTILES, plain
+from barelens.results.mock_fit import MockFit
+from barelens.results.reconstruction import PRIOR_DOMINATED
 
 ALIGNMENT_RATIO, PHYSICAL_ALIGNMENT = f"{AMPLITUDES}--a_ia", f"{ALIGNMENT}--a"
 SIGMA_8_COMBINATION = f"{COSMOLOGY}--sigma_8_combination"
@@ -31,6 +42,12 @@ _SYMBOLS = {
     f"{AMPLITUDES}--power_#": ("power #", r"\mathcal{A}(P_{#})"),
     f"{AMPLITUDES}--distance_#": ("distance #", r"\mathcal{A}(r_{#})"),
     f"{AMPLITUDES}--r_z#": ("distance cell #", r"\mathcal{A}(r_{#})"),
+    f"{AMPLITUDES}--distance_mode_#": ("distance mode #", "c_{#}"),
+    f"{BANDS}--power_#": ("band #", "B_{#}"),
+    **{
+        f"{EXPANSION}--h_{i}": (f"H/H_fid at z = {z:g}", rf"H({z:g}) / H_\mathrm{{fid}}")
+        for i, z in enumerate(EXPANSION_REDSHIFTS)
+    },
     f"{AMPLITUDES}--pc_#": ("component #", r"\mathcal{A}_{#}"),
     f"{SMOOTHNESS}--ln_strength": ("ln strength", r"\ln\,\mathrm{strength}"),
     f"{SMOOTHNESS}--ln_k_length": ("ln k_length", r"\ln L_k"),
@@ -78,14 +95,22 @@ class Parameter:
 
     @cached_property
     def _symbols(self) -> tuple[str, str]:
-        if self.name in _SYMBOLS:
-            text, latex = _SYMBOLS[self.name]
-            return text, f"${latex}$"
-        match = re.fullmatch(r"(\D+)(\d+(?:_\d+)*)", self.name)
-        if not match or f"{match[1]}#" not in _SYMBOLS:
+        # Each of several surveys has its own section of alignment parameters.
+        survey = self.section.removeprefix(f"{ALIGNMENT}_") * self.section.startswith(
+            f"{ALIGNMENT}_"
+        )
+        name = self.name.replace(f"_{survey}--", "--", 1) if survey else self.name
+        match = re.fullmatch(r"(\D+)(\d+(?:_\d+)*)", name)
+        if name in _SYMBOLS:
+            text, latex = _SYMBOLS[name]
+        elif match and f"{match[1]}#" in _SYMBOLS:
+            # CosmoSIS counts the columns of a vector from 0.
+            number = str(int(match[2]) + 1) if self.section == BANDS else match[2].replace("_", ",")
+            text, latex = (symbol.replace("#", number) for symbol in _SYMBOLS[f"{match[1]}#"])
+        else:
             return self.name, plain(self.name.partition("--")[2])
-        number = match[2].replace("_", ",")
-        text, latex = (symbol.replace("#", number) for symbol in _SYMBOLS[f"{match[1]}#"])
+        if survey:
+            return f"{text}, {survey}", rf"${latex}\,(\mathrm{{{survey.replace('_', '~')}}})$"
         return text, f"${latex}$"
 
     @property
@@ -120,6 +145,28 @@ class Parameter:
         return max(1 - (self.sigma / self.prior_sigma) ** 2, 0.0) if self.prior_sigma else None
 
     @property
+    def walls(self) -> tuple[float, float] | None:
+        """The prior's limits, unless the samples ignore them, as a Fisher forecast's do."""
+        inside = (
+            self.limits
+            and self.limits[0] <= self.values.min()
+            and self.values.max() <= self.limits[1]
+        )
+        return self.limits if inside else None
+
+    @property
+    def piled_at(self) -> str:
+        """The limit, "lower" or "upper", against which the posterior piles up; else ''.
+
+        Within a quarter of σ of a limit lie 7% of a flat posterior, and 12% of half a Gaussian.
+        """
+        near = [
+            self.weights @ (np.abs(self.values - wall) < self.sigma / 4)
+            for wall in self.walls or ()
+        ]
+        return ("lower", "upper")[int(np.argmax(near))] if max(near, default=0) > 0.105 else ""
+
+    @property
     def prior_dominated(self) -> bool:
         """Whether the posterior is mostly prior."""
         return self.data_share is not None and self.data_share < PRIOR_DOMINATED
@@ -134,13 +181,28 @@ def parameters_of(chain: Chain) -> list[Parameter]:
         if name == ALIGNMENT_RATIO:
             fiducial = chain.record["steps"]["amplitude_cells"]["fiducial"]["alignment"]
             found[PHYSICAL_ALIGNMENT] = _physical(found[name], fiducial)
-    extra = {name: column for name, column in chain.columns.items() if "--" in name}
+    extra = {
+        name: column
+        for name, column in chain.columns.items()
+        if "--" in name
+        and not (name.startswith("likelihoods--") and chain.record["foreign_modules"])
+    }
     for name, values in (extra | _clustering(chain)).items():
         if name not in found and np.isfinite(values).all():
             found[name] = Parameter(name, values, chain.weights)
     for name, values in _from_components(chain).items():
         found[name] = Parameter(name, values, chain.weights, "derived; understates the error")
     return list(found.values())
+
+
+def mock_parameters(chain: Chain, mock: MockFit) -> dict[str, Parameter]:
+    """Return the parameters of a fit that has the same ones as `chain`, by name."""
+    columns = {"--".join(key): column for key, column in zip(mock.keys, mock.points.T, strict=True)}
+    weights = np.full(len(mock.points), 1 / len(mock.points))
+    same = replace(
+        chain, names=[n for n in chain.names if n in columns], columns=columns, weights=weights
+    )
+    return {p.name: p for p in parameters_of(same)}
 
 
 def _sampled(chain: Chain, name: str, entry: dict[str, Any]) -> Parameter:

@@ -75,6 +75,11 @@ def coloured(shown: Sequence[Labelled[R]]) -> list[tuple[Labelled[R], str]]:
     return [(item, item.colour or colour) for item, colour in zip(shown, cycle(COLOURS))]
 
 
+def mock_colour(colour: str) -> str:
+    """Return the colour of a mock that stands beside the data in `colour`."""
+    return COLOURS[(COLOURS.index(colour) + 4) % len(COLOURS)] if colour in COLOURS else COLOURS[4]
+
+
 def styled(function: Callable[P, R]) -> Callable[P, R]:
     """Run `function` in our style, whatever the user's matplotlibrc says."""
 
@@ -94,6 +99,16 @@ def plain(text: str) -> str:
 def quantiles(draws: Array) -> Array:
     """Return the `QUANTILES` along the first axis: the 95% and 68% limits about the median."""
     return np.asarray(np.quantile(draws, QUANTILES, axis=0))
+
+
+def upper_limits(draws: Array) -> Array:
+    """Return the 95% upper limit where the 95% interval of a power reaches zero, and else NaN.
+
+    Power cannot be negative, so the limit is that of the positive draws.
+    """
+    positive = np.where(draws > 0, draws, np.nan)
+    positive[0] = np.where(np.isnan(positive).all(axis=0), 0.0, positive[0])
+    return np.where(quantiles(draws)[0] <= 0, np.nanquantile(positive, 0.95, axis=0), np.nan)
 
 
 def plain_numbers(*axes: Axis) -> None:

@@ -4,18 +4,23 @@ import csv
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from barelens.cells.departures import Comparison
-from barelens.cells.reconstruction import PRIOR_DOMINATED, Reconstruction
+from barelens.cells.distances import on_ruler
+from barelens.chains.record import changed_input
 from barelens.core.arrays import ARCMIN, Array
-from barelens.report.analysis import Analysis, planck
+from barelens.model.parameters import BANDS
 from barelens.report.band_figures import distance_grid
-from barelens.report.style import Labelled, quantiles
+from barelens.report.findings import Findings, planck_for
+from barelens.report.headline_figure import planck_bands
+from barelens.report.setup_table import assumptions
+from barelens.report.style import Labelled, quantiles, upper_limits
+from barelens.results.reconstruction import PRIOR_DOMINATED, Reconstruction
 from barelens.survey.survey import Statistic
 from barelens.universe.universe import redshift_matrix
 
@@ -46,10 +51,89 @@ def rounded(value: float, error: float, sign: str = "") -> str:
     return f"{value:{sign}.4g}" if places > 7 else f"{value:{sign}z.{max(places, 0)}f}"
 
 
-def convergence_table(analyses: Sequence[Labelled[Analysis]]) -> Table:
+def bands_table(item: Labelled[Findings]) -> Table:
+    """Return a chain's bands, if it has any, beside Planck's."""
+    if not ((cells := item.value.reconstruction) and (bands := cells.found_bands)):
+        return Table("", [])
+    rows, limits, (planck, error, _) = [], bands.layout.limits, planck_bands(cells)
+    for i, upper in enumerate(upper_limits(bands.draws)):
+        mean, sigma = bands.mean[i], bands.sigma[i]
+        measured = f"{rounded(mean, sigma)} ± {rounded(sigma, sigma)}"
+        rows.append(
+            {
+                "band": f"{i + 1}",
+                "k, 1/Mpc": _span(limits[:, 2:], i),
+                "z": _span(limits[:, :2], i),
+                "centre: k, z": f"{bands.centres[i, 1]:.2g}, {bands.centres[i, 0]:.2f}",
+                "over the fiducial": measured if np.isnan(upper) else f"below {upper:.2f} (95%)",
+                "Planck 2018": f"{rounded(planck[i], sigma)} ± {rounded(error[i], sigma)}",
+            }
+        )
+    caption = f"{item.title}: (Ωm H0²)² P in bands. The ruler is {cells.ruler or 'none'}."
+    return Table(caption + " Provisional, do not quote." * (not item.converged), rows)
+
+
+def _span(limits: Array, row: int) -> str:
+    """Return one of some intervals, the outermost of which are open-ended."""
+    (low, high), first, last = (
+        limits[row],
+        limits[row, 0] == limits.min(),
+        limits[row, 1] == limits.max(),
+    )
+    if first or last:
+        return "all" if first and last else f"below {high:.2g}" if first else f"above {low:.2g}"
+    return f"{low:.2g} to {high:.2g}"
+
+
+def assumptions_table(item: Labelled[Findings]) -> Table:
+    """Return what a chain assumed."""
+    return Table(
+        item.title, [{"topic": topic, "assumed": text} for topic, text in assumptions(item.value)]
+    )
+
+
+def evidence_table(findings: Sequence[Labelled[Findings]]) -> Table:
+    """Return the Bayes factor of each two converged chains that share their data."""
+    rows = []
+    for first, second in combinations((item for item in findings if item.converged), 2):
+        a, b = first.value.chain.ln_evidence, second.value.chain.ln_evidence
+        if a and b and _share_data(first.value, second.value):
+            factor = f"{a[0] - b[0]:+.2f} ± {math.hypot(a[1], b[1]):.2f}"
+            rows.append({"chain": first.label, "against": second.label, "ln Bayes factor": factor})
+    return Table(
+        "A positive factor favours the first chain's model. It depends on the priors.", rows
+    )
+
+
+def _share_data(*both: Findings) -> bool:
+    """Return whether two chains have the same data, and the same constant in their likelihoods."""
+    described = []
+    for found in both:
+        record = found.chain.record
+        steps = record["steps"]
+        survey = steps.get("survey", {"options": {}})
+        if record["format"] < 3 or found.compression == "pca":  # Its prior is not normalised.
+            return False
+        options = survey["options"]
+        constants = [options.get(name) for name in ("sellentin", "covariance_realizations")]
+        constants += [
+            options.get("alignment_slope") == "analytic",
+            sorted(set(record["likelihoods"])),
+        ]
+        constants += [options.get("nuisances") == "covariance", record["foreign_settings"]]
+        others = {n: s for n, s in steps.items() if n in ("release_likelihood", "ratio_likelihood")}
+        checks = {
+            n: [s["checks"], s["options"].get("likelihood"), s["options"].get("k_max")]
+            for n, s in others.items()
+        }
+        described.append({"constants": constants, **survey.get("inputs", {}), **checks})
+    return not (changed_input(*described) or changed_input(*described[::-1]))
+
+
+def convergence_table(findings: Sequence[Labelled[Findings]]) -> Table:
     """Return each chain's diagnostics, for its worst parameter."""
     rows = []
-    for item in analyses:
+    for item in findings:
         chain, state = item.value.chain, item.value.chain.convergence
         tau, r_hat, effective = state.autocorrelation, state.r_hat, state.effective_samples.min()
         rows.append(
@@ -60,14 +144,20 @@ def convergence_table(analyses: Sequence[Labelled[Analysis]]) -> Table:
                 "sampler": chain.sampler,
                 "rows used": f"{len(chain.weights)}",
                 "effective samples": f"{effective:.0f}" if effective else "",
+                "in the tails": ""
+                if state.tail_samples is None
+                else f"{state.tail_samples.min():.0f}",
                 "autocorrelation time": "" if tau is None else f"{tau.max():.1f}",
-                "split R-hat": "" if r_hat is None else f"{r_hat.max():.3f}",
+                "R-hat": "" if r_hat is None else f"{r_hat.max():.3f}",
+                "Pareto k": "" if state.pareto_k is None else f"{state.pareto_k:.2f}",
+                "ln Z": "{:.2f} ± {:.2f}".format(*chain.ln_evidence) if chain.ln_evidence else "",
             }
         )
+    rows = [{key: text for key, text in row.items() if any(r[key] for r in rows)} for row in rows]
     return Table("Diagnostics of each chain's worst parameter, after burn-in.", rows)
 
 
-def fit_table(analyses: Sequence[Labelled[Analysis]]) -> Table:
+def fit_table(findings: Sequence[Labelled[Findings]]) -> Table:
     """Return each chain's goodness of fit."""
     rows = [
         {
@@ -78,37 +168,53 @@ def fit_table(analyses: Sequence[Labelled[Analysis]]) -> Table:
             "degrees of freedom": f"{fit.dof:.1f}",
             "p-value": "" if fit.p_value is None else f"{fit.p_value:.2g}",
         }
-        for item in analyses
+        for item in findings
         if (fit := item.value.fit)
     ]
     return Table("At the chain's point of highest posterior.", rows)
 
 
-def parameter_table(item: Labelled[Analysis]) -> Table:
+def parameter_table(item: Labelled[Findings]) -> Table:
     """Return a chain's parameters, with their priors."""
     rows, best = [], item.value.chain.best
+    mock = item.value.mock_parameters
     for p in item.value.parameters:
+        if p.section == BANDS and item.value.reconstruction:
+            continue  # They have their own table.
         if not item.value.has_spread:
             rows.append({"parameter": p.text, "best": f"{p.values[best]:.5g}", "prior": p.prior})
             continue
-        lowest, low, median, high, highest = p.quantiles
+        lowest, low, _, high, highest = p.quantiles
         error, share = (high - low) / 2, p.data_share
-        steps = (rounded(end - median, error, "+") for end in (high, low))
         rows.append(
             {
                 "parameter": p.text,
-                "median, 68%": " ".join([rounded(median, error), *steps]),
+                "median, 68%": _interval(p.quantiles),
+                **(
+                    {"noiseless mock": _interval(mock[p.name].quantiles) if p.name in mock else ""}
+                    if mock
+                    else {}
+                ),
                 "95%": f"{rounded(lowest, error)} to {rounded(highest, error)}",
                 "best": rounded(p.values[best], error),
                 "prior": p.prior,
                 "data share": ("" if share is None else f"{share:.2f}")
                 + " mostly prior" * p.prior_dominated,
+                "limit": f"piles up at its {p.piled_at} limit" if p.piled_at else "",
             }
         )
     return Table(item.title + ": provisional, do not quote" * (not item.converged), rows)
 
 
-def comparison_table(item: Labelled[Analysis], model: str, result: Comparison) -> Table:
+def _interval(limits: Array) -> str:
+    _, low, median, high, _ = limits
+    error = (high - low) / 2
+    return " ".join(
+        [rounded(median, error), *(rounded(end - median, error, "+") for end in (high, low))]
+    )
+
+
+def comparison_table(item: Labelled[Findings], model: str, result: Comparison) -> Table:
     """Return a model's test: the places that depart, or else come nearest to it."""
     overall = "" if result.chi2 is None else f"χ² = {result.chi2:.1f} for {result.modes} modes, "
     caption = f"{item.title} against {model}: {overall}{result.sigma:.1f}σ overall."
@@ -126,10 +232,10 @@ def comparison_table(item: Labelled[Analysis], model: str, result: Comparison) -
     return Table(f"{caption} {result.verdict}", rows)
 
 
-def write_csv(analyses: Sequence[Labelled[Analysis]], folder: Path) -> list[Path]:
+def write_csv(findings: Sequence[Labelled[Findings]], folder: Path) -> list[Path]:
     """Write every table that has rows. Each row names its chain and carries its caveats."""
     tables: dict[str, list[Row]] = {}
-    for item in analyses:
+    for item in findings:
         caveats = {"chain": item.label, "converged": item.converged, "simulated": item.simulated}
         for name, row in _rows(item.value):
             tables.setdefault(name, []).append(caveats | row)
@@ -152,20 +258,32 @@ def _limits(values: Array) -> Row:
     return dict(zip(_LIMITS, values, strict=True))
 
 
-def _rows(analysis: Analysis) -> Iterator[tuple[str, Row]]:
-    chain, state = analysis.chain, analysis.chain.convergence
+def _rows(found: Findings) -> Iterator[tuple[str, Row]]:
+    chain, state = found.chain, found.chain.convergence
     for index, name in enumerate(chain.names):
         row: Row = {"parameter": name, "effective_samples": state.effective_samples[index]}
         if state.autocorrelation is not None and state.r_hat is not None:
             row |= {"autocorrelation": state.autocorrelation[index], "r_hat": state.r_hat[index]}
-        yield "convergence", row | {"problem": state.problem}
-    for p in analysis.parameters:
+        if state.bulk_samples is not None and state.tail_samples is not None:
+            row |= {
+                "bulk_samples": state.bulk_samples[index],
+                "tail_samples": state.tail_samples[index],
+            }
+        yield "convergence", row | {"pareto_k": state.pareto_k, "problem": state.problem}
+    if chain.ln_evidence:
+        yield "evidence", dict(zip(("ln_evidence", "error"), chain.ln_evidence, strict=True))
+    for topic, text in assumptions(found):
+        yield "assumptions", {"topic": topic, "assumed": text}
+    for p in found.parameters:
         row = {"parameter": p.name, "best": p.values[chain.best], "prior": p.prior}
-        if analysis.has_spread:
+        if found.has_spread:
             row |= {"mean": p.mean, "sigma": p.sigma, **_limits(p.quantiles)}
             row |= {"data_share": p.data_share, "prior_dominated": p.prior_dominated}
+            row |= {"piles_up_at": p.piled_at}
+        if twin := found.mock_parameters.get(p.name):
+            row |= {"mock_mean": twin.mean, "mock_sigma": twin.sigma}
         yield "parameters", row
-    if fit := analysis.fit:
+    if fit := found.fit:
         counts = {"points": fit.size, "effective_parameters": fit.parameters, "dof": fit.dof}
         yield "fit", {"chi2": fit.chi2, **counts, "p_value": fit.p_value}
     if fit and (data := fit.data):
@@ -177,52 +295,140 @@ def _rows(analysis: Analysis) -> Iterator[tuple[str, Row]]:
             )
             values = {"value": data.values[i], "error": data.errors[i], "best_fit": data.theory[i]}
             yield "data", row | values
-    if cells := analysis.reconstruction:
-        yield from _cell_rows(cells, residual=analysis.is_residual)
-    for model, result in analysis.comparisons.items():
+    if cells := found.reconstruction:
+        yield from _cell_rows(
+            cells, found.mock.value if found.mock else None, residual=found.is_residual
+        )
+    for model, result in found.comparisons.items():
         overall = {"chi2": result.chi2, "modes": result.modes or None, "sigma": result.sigma}
-        yield "departures", {"model": model, "kind": "overall", **overall}
-        for kind, found in ("region", result.regions), ("cell", result.cells):
-            for d in found:
+        yield (
+            "departures",
+            {"model": model, "kind": "overall", **overall, "verdict": result.verdict},
+        )
+        for kind, places in ("region", result.regions), ("cell", result.cells):
+            for d in places:
                 row = {"model": model, "kind": kind, "sigma": d.sigma, "place": d.place}
                 yield (
                     "departures",
                     row | {"value": d.value, "error": d.error, "alone": d.local_sigma},
                 )
-    for name, posterior in analysis.ratios.items():
+    for name, posterior in found.ratios.items():
         for ratio in posterior.span(201):
             yield "ratio_density", {"name": name, "ratio": ratio, "density": posterior.pdf(ratio)}
 
 
-def _cell_rows(cells: Reconstruction, *, residual: bool) -> Iterator[tuple[str, Row]]:
+def _cell_rows(
+    cells: Reconstruction, mock: Reconstruction | None, *, residual: bool
+) -> Iterator[tuple[str, Row]]:
     geometry, names = cells.geometry, cells.geometry.names[cells.geometry.power]
     k, z, edges = geometry.k_edges, geometry.z_edges, geometry.distance_edges
-    power, distance = cells.predicted(planck().value)
-    base = {"relative_to": "fitted model" if residual else "fiducial"}
+    planck = planck_for(cells).value
+    power, distance = cells.predicted(planck)
+    base = {
+        "relative_to": "fitted model" if residual else "fiducial",
+        "ruler": "" if residual else cells.ruler,
+    }
 
-    def summary(draws: Array, share: Any, predicted: Any) -> Row:
+    def summary(draws: Array, twin: Array | None, share: Any, measured: Any, predicted: Any) -> Row:
         row = base | {"mean": draws.mean(), "sigma": draws.std()} | _limits(quantiles(draws))
-        row |= {"data_share": share, "prior_dominated": share < PRIOR_DOMINATED}
-        return row | {"planck": None if residual else predicted}
+        row |= {
+            "data_share": share,
+            "prior_dominated": not measured,
+            "planck": None if residual else predicted,
+        }
+        return row | ({} if twin is None else {"mock_mean": twin.mean(), "mock_sigma": twin.std()})
 
-    for name, (i, j) in zip(names, np.ndindex(power.shape), strict=True):
-        place = {"cell": name, "z_min": z[i], "z_max": z[i + 1], "k_min": k[j], "k_max": k[j + 1]}
-        yield "power", place | summary(cells.power[:, i, j], cells.power_share[i, j], power[i, j])
+    upper, concentration = upper_limits(cells.power_cells), cells.concentration
+    for name, at in zip(names, np.ndindex(power.shape), strict=True):
+        row = {
+            "cell": name,
+            "z_min": z[at[0]],
+            "z_max": z[at[0] + 1],
+            "k_min": k[at[1]],
+            "k_max": k[at[1] + 1],
+        }
+        twin = None if mock is None else mock.power_cells[:, at[0], at[1]]
+        row |= summary(
+            cells.power_cells[:, at[0], at[1]],
+            twin,
+            cells.power_share[at],
+            cells.measured[at],
+            power[at],
+        )
+        yield (
+            "power",
+            row
+            | {
+                "upper_limit": upper[at],
+                "concentration": None if concentration is None else concentration[at],
+            },
+        )
     if cells.window is not None:
         for name, window in zip(names, cells.window.tolist(), strict=True):
             yield "windows", {"cell": name, **dict(zip(names, window, strict=True))}
-    quantities = {"dr/dz" if geometry.distance_kind == "expansion" else "r": 1}
-    quantities |= {"H": -1} if geometry.distance_kind == "expansion" else {}
-    for (quantity, exponent), i in product(quantities.items(), range(geometry.distance_cells)):
-        place = {"quantity": quantity, "z_min": edges[i], "z_max": edges[i + 1]}
-        draws, predicted = cells.distance[:, i] ** exponent, distance[i] ** exponent
-        yield "distance_cells", place | summary(draws, cells.distance_share[i], predicted)
+    if bands := cells.found_bands:
+        labels, predicted, upper = (
+            bands.layout.names,
+            cells.predicted_bands(planck),
+            upper_limits(bands.draws),
+        )
+        inside = (bands.windows * bands.layout.members.T).sum(axis=1) / np.abs(bands.windows).sum(
+            axis=1
+        )
+        for i, label in enumerate(labels):
+            row = {
+                "cell": label,
+                **dict(
+                    zip(("z_min", "z_max", "k_min", "k_max"), bands.layout.limits[i], strict=True)
+                ),
+            }
+            row |= summary(bands.draws[:, i], None, 1.0, True, predicted[i])
+            row |= {"mean": bands.mean[i], "sigma": bands.sigma[i], "upper_limit": upper[i]}
+            yield (
+                "bands",
+                row
+                | {"concentration": inside[i], "z": bands.centres[i, 0], "k": bands.centres[i, 1]},
+            )
+            yield (
+                "bands_covariance",
+                {"cell": label, **dict(zip(labels, bands.covariance[i], strict=True))},
+            )
+            yield (
+                "bands_windows",
+                {"cell": label, **dict(zip(names, bands.windows[i], strict=True))},
+            )
+
+    quantities = {"dr/dz": 1, "H": -1} if geometry.distance_kind == "expansion" else {"r": 1}
+    own, twins = cells.distance_cells, None if mock is None else mock.distance_cells
+    for quantity, exponent in quantities.items():
+        for i, share in enumerate(cells.distance_share):
+            twin = None if twins is None else twins[:, i] ** exponent
+            row = {"quantity": quantity, "z_min": edges[i], "z_max": edges[i + 1]}
+            yield (
+                "distance_cells",
+                row
+                | summary(
+                    own[:, i] ** exponent,
+                    twin,
+                    share,
+                    share >= PRIOR_DOMINATED,
+                    distance[i] ** exponent,
+                ),
+            )
     if geometry.distance_cells and not residual:
         grid = distance_grid(cells, geometry.z_max)
-        models = np.transpose([cells.fiducial.distance, planck().value.distance])
-        columns = grid, quantiles(cells.comoving_distance(grid)).T, redshift_matrix(grid) @ models
-        for redshift, limits, (fiducial, other) in zip(*columns, strict=True):
-            yield (
-                "distance",
-                {"z": redshift, **_limits(limits), "fiducial": fiducial, "planck": other},
-            )
+        models = cells.fiducial.distance, on_ruler(planck, geometry, cells.fiducial).distance
+        columns = (
+            quantiles(cells.comoving_distance(grid)).T,
+            redshift_matrix(grid) @ np.transpose(models),
+        )
+        medians = np.median(mock.comoving_distance(grid), axis=0) if mock else None
+        for i, (limits, (fiducial, other)) in enumerate(zip(*columns, strict=True)):
+            row = {
+                "z": grid[i],
+                **_limits(limits),
+                "fiducial": fiducial,
+                "planck": other,
+                "ruler": cells.ruler,
+            }
+            yield "distance", row | ({} if medians is None else {"mock_median": medians[i]})

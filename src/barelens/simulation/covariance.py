@@ -4,19 +4,21 @@ import numpy as np
 from scipy.special import j1, jv
 
 from barelens.core.arrays import Array
-from barelens.lensing.shear import ShearModel
-from barelens.lensing.transform import multipole_matrix
-from barelens.survey.survey import Statistic
+from barelens.lensing.two_point import TwoPointModel
+from barelens.lensing.windows import multipole_matrix
+from barelens.survey.survey import Points, Statistic
 
 _ELL_SAMPLES = 3000
 
 
-def gaussian_covariance(model: ShearModel, spectra: Array, noise: Array, area: float) -> Array:
+def gaussian_covariance(
+    model: TwoPointModel, points: Points, spectra: Array, noise: Array, area: float
+) -> Array:
     """Return the covariance of the model's points, on a flat sky and without survey edges.
 
     Parameters
     ----------
-    model
+    model, points
         Must hold every pair of bins, and every point's annulus.
     spectra
         C(ℓ), (pairs, multipoles).
@@ -25,7 +27,7 @@ def gaussian_covariance(model: ShearModel, spectra: Array, noise: Array, area: f
     area
         In steradians.
     """
-    points = model.points
+    first, second = model.pairs.T
     annuli, annulus = np.unique(
         np.column_stack([points.statistic, points.edges]), axis=0, return_inverse=True
     )
@@ -36,20 +38,20 @@ def gaussian_covariance(model: ShearModel, spectra: Array, noise: Array, area: f
 
     signal = np.zeros((len(noise), len(noise), len(ell)))
     fine = spectra @ multipole_matrix(model.grid, ell).T
-    signal[model.first, model.second] = signal[model.second, model.first] = fine
+    signal[first, second] = signal[second, first] = fine
     white = np.diag(noise)[..., None]
     # Noise times noise does not fall with ℓ. Its integral is diagonal, and B modes double it.
     shot = np.diag(2 / (np.pi * area * (annuli[:, 2] ** 2 - annuli[:, 1] ** 2))).ravel()
 
     # By pair, annulus, pair and annulus. Each pair is computed against itself and the later ones.
-    blocks = np.empty((len(model.first), len(annuli)) * 2)
-    for index, (i, j) in enumerate(zip(model.first, model.second, strict=True)):
-        k, m = model.first[index:], model.second[index:]
+    blocks = np.empty((len(first), len(annuli)) * 2)
+    for index, (i, j) in enumerate(zip(first, second, strict=True)):
+        k, m = first[index:], second[index:]
         total, pure = (c[i, k] * c[j, m] + c[i, m] * c[j, k] for c in (signal + white, white))
         block = ((total - pure) @ products.T + pure * shot).reshape(-1, len(annuli), len(annuli))
         blocks[index:, :, index], blocks[index, :, index:] = block, block.transpose(2, 0, 1)
     rows = model.pair_of_point * len(annuli) + annulus.ravel()
-    covariance = blocks.reshape(-1, len(model.first) * len(annuli))[np.ix_(rows, rows)]
+    covariance = blocks.reshape(-1, len(first) * len(annuli))[np.ix_(rows, rows)]
     return np.asarray((covariance + covariance.T) / 2)
 
 

@@ -6,38 +6,36 @@ import numpy as np
 
 from barelens.core.arrays import Array, midpoints
 from barelens.core.errors import InputError
+from barelens.lensing.alignment import Alignment
+from barelens.lensing.data_vector import DataVector
 from barelens.lensing.grid import Grid
 from barelens.lensing.lightcone import Sightline
-from barelens.lensing.shear import ShearModel
-from barelens.lensing.tracers import Alignment
+from barelens.lensing.two_point import TwoPointModel
 from barelens.simulation.covariance import gaussian_covariance
 from barelens.simulation.designs import DESIGNS, Design
 from barelens.survey.survey import NuisancePrior, Survey
 from barelens.universe.boltzmann import cached_universe
-from barelens.universe.cosmology import FIDUCIAL_ALIGNMENT, Cosmology
+from barelens.universe.cosmology import TAYLOR_ALIGNMENT, Cosmology
 
 _SQUARE_DEGREE = (np.pi / 180) ** 2
 
 
 def forecast(design: Design, name: str) -> Survey:
-    """Return the noiseless survey of the fiducial model, with its Gaussian covariance."""
-    grid, distributions = Grid(), design.sources()
-    model = ShearModel(design.points(), distributions, grid)
-    cone = Sightline.of(cached_universe(Cosmology()), grid).lightcone()
-    sources = model.sources(model.galaxies.shares())
-    spectra = model.spectra(model.weights(cone, sources, Alignment(FIDUCIAL_ALIGNMENT)), cone.power)
+    """Return the noiseless survey of Taylor et al.'s fiducial, with its Gaussian covariance."""
+    grid, points, sources = Grid(), design.points(), design.sources()
+    universe, fixed = cached_universe(Cosmology()), NuisancePrior.zero(len(sources))
+    empty = Survey(name, points, np.empty(0), np.empty(0), sources, fixed, fixed)
+    model = TwoPointModel(DataVector.from_survey(empty, grid).observables)
+    cone = Sightline.of(universe, grid).lightcone()
+    spectra = model.spectra(universe, cone, [Alignment(TAYLOR_ALIGNMENT)])
+    area, zero = design.area * _SQUARE_DEGREE, fixed.mean
     shift = design.shift_sigma * (1 + midpoints(np.array(design.bin_edges)))
-    zero = np.zeros(len(distributions))
-    return Survey(
-        name=name,
-        points=model.points,
-        values=model.observe(spectra),
-        covariance=gaussian_covariance(
-            model, spectra, design.noise(), design.area * _SQUARE_DEGREE
-        ),
-        sources=distributions,
-        shift=NuisancePrior(zero, np.diag(shift**2)),
-        calibration=NuisancePrior(zero, np.diag(zero + design.calibration_sigma**2)),
+    return replace(
+        empty,
+        values=model.observe(spectra).theory,
+        covariance=gaussian_covariance(model, points, spectra.matter, design.noise(), area),
+        shift=NuisancePrior.independent(zero, shift),
+        calibration=NuisancePrior.independent(zero, zero + design.calibration_sigma),
         simulated=True,
         credit="Simulated by barelens",
     )

@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import filter as matching
-from pathlib import Path
 
 import numpy as np
 
@@ -15,9 +14,10 @@ from barelens.cells.response import AmplitudeModel
 from barelens.core.arrays import Array, overlap
 from barelens.core.errors import InputError, suggest
 from barelens.core.gaussian import Gaussian
+from barelens.lensing.alignment import SLOPE_PIVOT, Alignment
+from barelens.lensing.data_vector import DataVector
 from barelens.lensing.grid import Grid
-from barelens.lensing.lightcone import Sightline
-from barelens.lensing.shear import ShearModel
+from barelens.lensing.two_point import TwoPointModel
 from barelens.simulation.designs import DESIGNS
 from barelens.simulation.mock import forecast
 from barelens.survey.load import SurveyOptions, load_survey
@@ -26,17 +26,19 @@ from barelens.universe.boltzmann import cached_universe
 from barelens.universe.cosmology import Fiducial
 
 
-def template(name: str, area: float | None = None) -> Survey:
-    """Return the survey that a mock imitates: a design, a preset or a data file."""
-    if design := DESIGNS.get(name.lower()):
-        if area is not None and not 0 < area <= 41_253:
-            raise InputError(f"an area of {area} square degrees does not fit on the sky")
-        return forecast(replace(design, area=area or design.area), name.lower())
-    if area is not None:
+def template(options: SurveyOptions, area: float | None = None) -> Survey:
+    """Return the survey that a mock imitates, after its cuts. `area` resizes a design."""
+    designs = [] if options.data_file else [name for name in options.name if name in DESIGNS]
+    if area is not None and not designs:
         raise InputError(f"an area can be set only for {' and '.join(DESIGNS)}")
-    key = "data_file" if Path(name).suffix or Path(name).exists() else "name"
-    survey = load_survey(SurveyOptions.parse({key: name}, "the survey's"))
-    return replace(survey, name=f"mock of {survey.name}")
+    if area is not None and not 0 < area <= 41_253:
+        raise InputError(f"an area of {area} square degrees does not fit on the sky")
+
+    def design(name: str) -> Survey:
+        return forecast(replace(DESIGNS[name], area=area or DESIGNS[name].area), name)
+
+    survey = load_survey(options, design)
+    return survey if survey.name in designs else replace(survey, name=f"mock of {survey.name}")
 
 
 @dataclass(frozen=True)
@@ -49,20 +51,18 @@ class Truth:
     """By the name of a compressed parameter, or a shell pattern of fine cells."""
     power_step: tuple[float, float] | None = None
     """A factor on P, and the k in 1/Mpc above which it applies."""
+    alignment: Mapping[str, float | str] = field(default_factory=dict)
+    """The alignment parameters beside the amplitude."""
 
-    def observe(self, survey: Survey) -> Survey:
+    def observe(self, survey: Survey, resolution: int = 1) -> Survey:
         """Return `survey` with this model as its data, at the means of its nuisance priors."""
-        grid = Grid()
-        shear = ShearModel(survey.points, survey.sources, grid)
+        grid, universe = Grid(resolution), cached_universe(self.fiducial.cosmology)
+        two_point = TwoPointModel(DataVector.from_survey(survey, grid).observables)
         model = AmplitudeModel(
-            Cells(self.cells, grid),
-            shear,
-            shear.sources(shear.galaxies.shares(survey.shift.mean)),
-            Sightline.of(cached_universe(self.fiducial.cosmology), grid),
-            self.fiducial.alignment,
+            Cells(self.cells, grid), two_point, universe, self.fiducial.alignment
         )
         amplitudes = self._fine_amplitudes(model, survey)
-        cone = model.cells.perturb(model.fiducial, amplitudes)
+        cone = model.cells.lightcone(model.fiducial, model.cells.amplitudes(amplitudes))
         if self.power_step is not None:
             factor, k = self.power_step
             if not (0 <= factor < math.inf and 0 < k < math.inf):
@@ -71,9 +71,13 @@ class Truth:
                 )
             edges = np.append(0, np.cumsum(cone.thickness))
             above = overlap(edges, (grid.ell + 0.5) / k).cumsum(axis=1)[:, :-1]
-            cone.power *= 1 + (factor - 1) * above
-        alignment = model.alignment(amplitudes[1])
-        values = shear.predict(cone, model.sources, alignment, survey.calibration.mean)
+            cone.power = cone.power * (1 + (factor - 1) * above)
+        known = list(vars(Alignment()))[1:]
+        for name in self.alignment.keys() - known:
+            raise InputError(f"there is no alignment parameter {name}; {suggest(name, known)}")
+        more = {"z0": SLOPE_PIVOT} | {name: _number(name, x) for name, x in self.alignment.items()}
+        alignments = [replace(each, **more) for each in model.alignments(amplitudes[1])]
+        values = two_point.predict(universe, alignments, cone).theory
         return replace(survey, values=values, simulated=True, realisations=0, notes=())
 
     def _fine_amplitudes(self, model: AmplitudeModel, survey: Survey) -> Array:
@@ -98,9 +102,10 @@ class Truth:
         return fine
 
     def describe(self) -> str:
-        """Return what differs from the defaults, as JSON."""
+        """Return the model, as JSON."""
         changed = {
-            "cosmology": self.fiducial.model_dump(exclude_defaults=True),
+            "cosmology": self.fiducial.model_dump(exclude_unset=True),
+            "alignment": dict(self.alignment),
             "cells": self.cells.model_dump(exclude_defaults=True),
             "amplitudes": dict(self.amplitudes),
             "power_step": self.power_step,
@@ -114,4 +119,4 @@ def _number(name: str, text: float | str) -> float:
             return value
     except ValueError:
         pass
-    raise InputError(f"the amplitude {name} = {text} is not a finite number")
+    raise InputError(f"{name} = {text} is not a finite number")

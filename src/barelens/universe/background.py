@@ -52,10 +52,28 @@ def transverse_distance(chi: Array, curvature: float) -> Array:
     return np.asarray((np.sin if curvature > 0 else np.sinh)(root * chi) / root)
 
 
-def nearness(chi: Array, curvature: float) -> Array:
+def radial_distance(z: Array, transverse: Array, curvature: float) -> Array:
+    """Undo `transverse_distance`, also past the equator of a closed model."""
+    if curvature == 0:
+        return transverse
+    root = math.sqrt(abs(curvature))
+    if curvature < 0:
+        return np.asarray(np.arcsinh(root * transverse) / root)
+    angle = np.arcsin(np.minimum(root * transverse, 1))
+    return np.asarray(np.where(z > z[np.argmax(transverse)], np.pi - angle, angle) / root)
+
+
+def distance_to_last_scattering(omega_m: float, h0: float, z: float) -> float:
+    """Return χ from a redshift of 10 or so, where only matter and radiation count, onward."""
+    a = 1 / (1 + np.array([LAST_SCATTERING, z]))
+    root = np.sqrt(omega_m * a + _RADIATION_H2 / h0**2)
+    return float(2 * HUBBLE_DISTANCE / (h0 * omega_m) * (root[1] - root[0]))
+
+
+def inverse_distance(chi: Array, curvature: float) -> Array:
     """Return 1/χ, or its curved form √K cot(√K χ).
 
-    For a lens at transverse distance r, D_ls / D_s = r (nearness of lens − nearness of source)
+    With x for this, D_ls / D_s = r (x_lens − x_source) for a lens at the transverse distance r,
     whatever the curvature.
     """
     if curvature == 0:

@@ -1,5 +1,6 @@
 """Universes from CAMB."""
 
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +17,7 @@ K_MAX = 20.0
 FAST = frozenset({*AMPLITUDES, "n_s", "logt_agn"})
 """Parameters that can change without a new transfer function."""
 
-_LAYOUT = 2
+_LAYOUT = 3
 _REFERENCE_A_S = 2e-9
 _TAIL_LENGTH = 0.3
 
@@ -25,6 +26,7 @@ class BoltzmannError(InputError):
     """CAMB cannot compute this model."""
 
 
+@cache
 def provenance() -> list[Any]:
     """Return what a cached CAMB result depends on, beside its cosmology."""
     return [_LAYOUT, version("camb"), K_MAX, _TAIL_LENGTH, Z.round(8), LN_K.round(8)]
@@ -94,6 +96,7 @@ def _universe(results: Any, c: Cosmology) -> Universe:
         sigma_8=sigma_8 or float(sigma[0]),
         omega_k=c.omega_k,
         ln_linear=resample_in_k(*_with_tail(k, linear[:1]))[0],
+        drag_horizon=results.get_derived_params()["rdrag"],
     )
 
 

@@ -13,11 +13,16 @@ from barelens.universe.universe import LN_K, Universe, Z
 def as_universe(model: Any) -> Universe:
     """Return the universe of a barelens `Cosmology` (by CAMB), a pyccl one, or a `Universe`."""
     if isinstance(model, Universe):
-        return model
+        return model.checked()
     if isinstance(model, Cosmology):
         return Camb()(model)
     if not hasattr(model, "nonlin_matter_power"):
         raise InputError(f"a model is a barelens or pyccl Cosmology, not a {type(model).__name__}")
+    if getattr(getattr(model, "mg_parametrization", None), "sigma_0", 0):
+        raise InputError(
+            "this pyccl model changes the lensing potential by Σ, which its P(k, z) does not hold; "
+            "pass a Universe whose ln_power includes Σ²"
+        )
     a = 1 / (1 + Z)
     try:
         ln_linear, sigma_8 = np.log(model.linear_matter_power(np.exp(LN_K), 1.0)), model.sigma8()
@@ -32,4 +37,4 @@ def as_universe(model: Any) -> Universe:
         sigma_8=sigma_8,
         omega_k=model["Omega_k"],
         ln_linear=ln_linear,
-    )
+    ).checked()

@@ -1,7 +1,8 @@
 """The parameters of a w0-wa cold dark matter model, in the standard library's names."""
 
 import math
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,11 +11,13 @@ from barelens.core.options import AnyCase, Options
 Nonlinear = Annotated[Literal["takahashi", "mead2020", "mead2020_feedback"], AnyCase]
 
 AMPLITUDES = ("sigma_8", "s_8", "a_s")
+NEEDS_FEEDBACK = "logt_agn has an effect only with nonlinear = mead2020_feedback"
 _EV_PER_OMEGA_NU_H2 = 93.14
+_MEAN_FEEDBACK = 7.8
 
 
 class Cosmology(Options):
-    """A model. Whatever is not given is the fiducial: Heymans et al. (arXiv:1303.1808)."""
+    """A model. Whatever is not given is as in Taylor et al., from arXiv:1303.1808."""
 
     omega_m: float = Field(0.255, gt=0, le=2)
     """Density of matter today, with baryons and massive neutrinos."""
@@ -40,7 +43,7 @@ class Cosmology(Options):
     """Curvature; positive is open."""
     nonlinear: Nonlinear = "takahashi"
     """Halofit, or HMcode-2020 without or with feedback."""
-    logt_agn: float = 7.8
+    logt_agn: float = _MEAN_FEEDBACK
     """HMcode's feedback strength, log10(T_AGN/K)."""
 
     @model_validator(mode="after")
@@ -51,7 +54,13 @@ class Cosmology(Options):
             raise ValueError("omega_m must exceed the density of baryons and neutrinos")
         if self.w + self.wa >= 0:
             raise ValueError("w + wa must be negative, or dark energy rules the early universe")
+        if self.logt_agn != _MEAN_FEEDBACK and self.nonlinear != "mead2020_feedback":
+            raise ValueError(NEEDS_FEEDBACK)
         return self
+
+    def changed(self, changes: Mapping[str, Any], where: str = "the cosmology") -> "Cosmology":
+        """Return the model with these `changes`. A new amplitude replaces the old one."""
+        return Cosmology.parse(_overlay(self.model_dump(), changes), where)
 
     @property
     def omega_c(self) -> float:
@@ -66,21 +75,52 @@ class Cosmology(Options):
         return None if self.a_s is not None else self.sigma_8 or 0.794
 
 
-FIDUCIAL_ALIGNMENT = -1.18
-"""A_I of the fiducial model."""
+def _overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    replaced = AMPLITUDES if changes.keys() & AMPLITUDES else ()
+    return {**{name: value for name, value in base.items() if name not in replaced}, **changes}
+
+
+TAYLOR_ALIGNMENT = -1.18
+"""A_I of Taylor et al.'s fiducial."""
+_BASES: dict[str, dict[str, Any]] = {
+    "planck": {
+        "omega_m": 0.3166,
+        "sigma_8": 0.8118,
+        "h0": 0.6726,
+        "omega_b": 0.0494,
+        "n_s": 0.9649,
+        "mnu": 0.06,
+        "nonlinear": "mead2020",
+        "alignment": 0.0,
+    },
+    "taylor": {"alignment": TAYLOR_ALIGNMENT},
+}
 
 
 class Fiducial(Cosmology):
     """The model to which amplitudes are ratios."""
 
-    alignment: float = FIDUCIAL_ALIGNMENT
+    base: Annotated[Literal["planck", "taylor"], AnyCase] = "planck"
+    """The source of whatever is not given: Planck 2018 with HMcode-2020, or Taylor et al."""
+    alignment: float = 0.0
     """The intrinsic alignment amplitude A_I."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_base(cls, values: Any) -> Any:
+        return _overlay(_BASES.get(str(values.get("base", "planck")).lower(), {}), values)
+
+    @model_validator(mode="after")
+    def _feedback_is_used(self) -> Self:
+        if "logt_agn" in self.model_fields_set and self.nonlinear != "mead2020_feedback":
+            raise ValueError(NEEDS_FEEDBACK)
+        return self
 
     @property
     def cosmology(self) -> Cosmology:
-        """The options other than `alignment`."""
-        return Cosmology(**self.model_dump(exclude={"alignment"}))
+        """The options other than `base` and `alignment`."""
+        return Cosmology(**self.model_dump(exclude={"base", "alignment"}))
 
 
 PLANCK = Cosmology(omega_m=0.3153, h0=0.6736, omega_b=0.0493, n_s=0.9649, sigma_8=0.8111, mnu=0.06)
-"""Planck 2018, TT,TE,EE+lowE+lensing (arXiv:1807.06209)."""
+"""Planck 2018, TT,TE,EE+lowE+lensing (arXiv:1807.06209), to which lensing ratios are compared."""

@@ -10,7 +10,6 @@ from typing import Any, cast
 
 import numpy as np
 from scipy.linalg import lstsq
-from scipy.stats import qmc
 from tqdm import tqdm
 
 from barelens.core.arrays import Array, IntArray
@@ -205,6 +204,8 @@ def _run(box: Box, number: int, camb: Camb) -> dict[str, Array]:
 
 
 def _sobol(dimensions: int, seed: int, start: int, count: int) -> Array:
+    from scipy.stats import qmc  # Slow to import, and needed only to build a table.
+
     if not dimensions:
         return np.empty((count, 0))
     points = qmc.Sobol(dimensions, seed=seed).random_base2((start + count).bit_length())
@@ -256,13 +257,15 @@ def _chebyshev(units: Array, degrees: IntArray) -> Array:
 
 def _encode(u: Universe) -> Array:
     ln_distance, spectra = np.log(u.distance[1:] * u.h0), u.pack()[-(len(Z) + 1) * len(LN_K) :]
-    return np.concatenate([[np.log(u.sigma_8), 0.0], ln_distance, np.log(u.growth), spectra])
+    return np.concatenate(
+        [np.log([u.sigma_8, u.drag_horizon]), ln_distance, np.log(u.growth), spectra]
+    )
 
 
 def _decode(vector: Array, c: Cosmology) -> Universe:
     n = len(Z)
     head = np.exp(vector[: 2 * n + 1], dtype=float)
-    head[1] = 0.0
+    drag_horizon, head[1] = head[1], 0.0
     spectra = vector[2 * n + 1 :].reshape(n + 1, -1)
     return Universe(
         distance=head[1 : n + 1] / c.h0,
@@ -273,4 +276,5 @@ def _decode(vector: Array, c: Cosmology) -> Universe:
         sigma_8=c.target_sigma_8 or head[0],
         omega_k=c.omega_k,
         ln_linear=spectra[n],
+        drag_horizon=drag_horizon,
     )

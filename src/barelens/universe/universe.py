@@ -1,6 +1,6 @@
 """All that lensing needs of a model, tabulated on one standard grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,7 @@ Z = np.expm1(np.linspace(0, np.log1p(MAX_REDSHIFT), 24))
 LN_K_STEP = 0.04
 LN_K = np.log(1e-4) + LN_K_STEP * np.arange(364)
 """ln(k Mpc) of every table, up to 200/Mpc. P is a power law beyond either end."""
+_SPLINES = make_interp_spline(np.log1p(Z), np.eye(len(Z)), k=5)
 
 
 @dataclass(frozen=True)
@@ -33,27 +34,58 @@ class Universe:
     omega_k: float = 0.0
     ln_linear: Array | None = None
     """ln of the linear spectrum today, at `LN_K`. Only TATT alignments need it."""
+    drag_horizon: float = np.nan
+    """The sound horizon r_d at the baryon drag epoch, if it is known."""
+
+    def stretched(self, factor: float) -> Self:
+        """Return this universe with every length multiplied by `factor`.
+
+        No angle on the sky changes, so lensing cannot tell the two apart.
+        """
+        shift = np.log(factor)
+
+        def moved(rows: Array) -> Array:
+            return np.asarray(ln_power_at(rows, np.tile(LN_K + shift, (len(rows), 1))) + 3 * shift)
+
+        return replace(
+            self,
+            distance=self.distance * factor,
+            ln_power=moved(self.ln_power),
+            h0=self.h0 / factor,
+            ln_linear=None if self.ln_linear is None else moved(self.ln_linear[None])[0],
+            drag_horizon=self.drag_horizon * factor,
+        )
+
+    def checked(self) -> Self:
+        """Return this universe, or refuse it if a number that lensing needs is not finite."""
+        for name in "distance", "growth", "ln_power", "omega_m", "h0", "omega_k", "ln_linear":
+            if (values := getattr(self, name)) is not None and not np.isfinite(values).all():
+                raise InputError(f"the model's {name} holds NaN or infinite values")
+        if self.ln_power.shape != (len(Z), len(LN_K)):
+            raise InputError(f"the model's ln_power must have the shape {len(Z), len(LN_K)}")
+        return self
 
     def pack(self) -> Array:
         """Return everything as one vector, for the datablock or a cache."""
-        scalars = [self.omega_m, self.h0, self.sigma_8, self.omega_k]
+        scalars = [self.omega_m, self.h0, self.sigma_8, self.omega_k, self.drag_horizon]
         linear = np.empty(0) if self.ln_linear is None else self.ln_linear
         return np.concatenate([scalars, self.distance, self.growth, self.ln_power.ravel(), linear])
 
     @classmethod
     def unpack(cls, vector: Array) -> Self:
         """Undo `pack`."""
-        tables, n = vector[4:], len(Z)
-        omega_m, h0, sigma_8, omega_k = vector[:4].tolist()
+        tables, n = vector[5:], len(Z)
+        omega_m, h0, sigma_8, omega_k, horizon = vector[:5].tolist()
         rows = tables[2 * n :].reshape(-1, len(LN_K))
         linear = rows[n] if len(rows) > n else None
-        return cls(tables[:n], tables[n : 2 * n], rows[:n], omega_m, h0, sigma_8, omega_k, linear)
+        distance, growth = tables[:n], tables[n : 2 * n]
+        return cls(distance, growth, rows[:n], omega_m, h0, sigma_8, omega_k, linear, horizon)
 
 
 def redshift_matrix(z: Array, *, slope: bool = False) -> Array:
     """Return the matrix that takes a table at `Z` to its values at `z`, or to its d/dz there."""
-    spline = make_interp_spline(np.log1p(Z), np.eye(len(Z)), k=5)
-    return np.asarray(spline(np.log1p(z), 1) / (1 + z)[:, None] if slope else spline(np.log1p(z)))
+    x = np.log1p(z)
+    return np.asarray(_SPLINES(x, 1) / (1 + z)[..., None] if slope else _SPLINES(x))
 
 
 def ln_power_at(rows: Array, ln_k: Array) -> Array:

@@ -1,58 +1,28 @@
 """The cosmology module."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Protocol, runtime_checkable
+from itertools import product
+from typing import Any, cast
 
 import numpy as np
 
-from barelens.core.arrays import Array
 from barelens.core.errors import InputError
-from barelens.core.options import AnyCase, Options
-from barelens.framework.datablock import (
-    COSMOLOGY,
-    OURS,
-    Block,
-    put,
-    write_distances,
-    write_universe,
-)
-from barelens.framework.step import Context, RejectedError, Step
-from barelens.universe.background import (
-    LAST_SCATTERING,
-    comoving_distance,
-    curvature,
-    transverse_distance,
-)
-from barelens.universe.boltzmann import BoltzmannError, Camb
-from barelens.universe.cosmology import Cosmology, Nonlinear
-from barelens.universe.table import Box, checked_table
-from barelens.universe.universe import Universe, Z
+from barelens.framework.datablock import OURS, write_distances
+from barelens.framework.internals import Block
+from barelens.framework.step import Step
+from barelens.model.cosmology import SECTIONS, CosmologyModel, CosmologyOptions, background_table
+from barelens.model.parameters import COSMOLOGY
+from barelens.universe.background import HUBBLE_DISTANCE, curvature, expansion_squared
+from barelens.universe.cosmology import Cosmology
+from barelens.universe.universe import Universe
 
-_SECTIONS = {name: COSMOLOGY for name in Cosmology.model_fields if name != "nonlinear"}
-_SECTIONS["logt_agn"] = "halo_model_parameters"
-_DISTANCE_Z = np.append(np.expm1(np.linspace(0, np.log1p(Z[-1]), 100)), LAST_SCATTERING)
-
-
-@runtime_checkable
-class HasData(Protocol):
-    """A step against whose data a table can be checked."""
-
-    def whitened(self) -> tuple[Callable[[Universe], Array], Array]:
-        """Return a function that predicts the whitened data, and those data."""
-
-
-class CosmologyOptions(Options):
-    """How the model is computed. Its parameters are in the values file."""
-
-    method: Annotated[Literal["table", "camb"], AnyCase] = "table"
-    """Interpolate CAMB over the ranges of the values file, or call it for every sample."""
-    nonlinear: Nonlinear = "takahashi"
-    """takahashi (halofit), mead2020 or mead2020_feedback (HMcode-2020)."""
-    standard_sections: bool = False
-    """Pass the model on in the standard library's sections, which other modules may then change.
-    It costs a few milliseconds per sample."""
-    distances_only: bool = False
-    """Write only the standard distances section, from the Friedmann equation and without CAMB."""
+STANDARD_OUTPUTS = {
+    "distances/d_m": "Beside another project's module: the whole section, with rs_zdrag and mu",
+    "matter_power_nl/p_k": "Likewise, in (Mpc/h)³ on z and k_h",
+    "matter_power_lin/p_k": "Likewise: today's spectrum times the square of the growth factor",
+    "growth_parameters/d_z": "Likewise, with f_z",
+    f"{COSMOLOGY}/sigma_8": "σ8, S8 and the other parameters that are not there yet",
+}
+_MOST_INPUTS = 10
 
 
 class CosmologyStep(Step[CosmologyOptions]):
@@ -61,77 +31,87 @@ class CosmologyStep(Step[CosmologyOptions]):
     name = "cosmology"
     section = "cosmology"
     schema = CosmologyOptions
-    inputs = {
-        f"{_SECTIONS[name]}/{name}": str(Cosmology.model_fields[name].description)
-        for name in _SECTIONS
-    }
-    outputs = {
-        f"{OURS}/universe": "The model's tables",
-        f"{COSMOLOGY}/sigma_8": "σ8, if it was not given",
-        f"{COSMOLOGY}/s_8": "σ8 √(Ωm/0.3), if it was not given",
-    }
+    inputs = {f"{SECTIONS[n]}/{n}": str(Cosmology.model_fields[n].description) for n in SECTIONS}
+    outputs = {f"{OURS}/universe": "The model's tables", **STANDARD_OUTPUTS}
 
-    def __init__(self, options: CosmologyOptions, context: Context) -> None:
-        super().__init__(options, context)
-        upstream = context.trial() if context.has_foreign_modules else None
-        self._names, ranges = [], {}
-        for name, section in _SECTIONS.items():
-            context.parameters.use(section, [name])
-            parameter = context.parameters.get(section, name)
-            if parameter or (upstream is not None and upstream.has_value(section, name)):
-                self._names.append(name)
-            if parameter and parameter.is_varied():
-                ranges[name] = parameter.limits
-        if "logt_agn" in self._names and options.nonlinear != "mead2020_feedback":
-            raise InputError("logt_agn has an effect only with nonlinear = mead2020_feedback")
-        if not self._names:
-            raise InputError(f"the values file has no [{COSMOLOGY}]")
-        start = self._cosmology(context.starting_block() if upstream is None else upstream)
-        self._box = Box(ranges, start.model_dump(exclude=set(ranges)))
-        self._compute: Callable[[Cosmology], Universe] = Camb()
+    def derived_ranges(self) -> dict[str, tuple[float, float, float]]:
+        """Return the lowest, starting and highest value of what earlier modules compute."""
+        context, given = self.context, self.context.parameters.all
 
-    def _cosmology(self, block: Block) -> Cosmology:
-        values: dict[str, Any] = {n: block.get_double(_SECTIONS[n], n) for n in self._names}
-        return Cosmology.parse({**values, "nonlinear": self.options.nonlinear}, f"[{COSMOLOGY}]")
+        def computed(changes: Any = None) -> dict[str, float]:
+            block = context.trial(until=self, ours=False, changes=changes)
+            return {n: float(block[s, n]) for n, s in SECTIONS.items() if block.has_value(s, n)}
 
-    def finish(self) -> None:
-        if self.options.method == "camb" or self.options.distances_only:
+        start = computed() if context.foreign else {}
+        limits = {key: (p.low, p.high) for key, p in given.items() if not p.is_fixed}
+        # Those of a module's inputs that move anything but themselves.
+        inputs = [
+            key
+            for key, ends in limits.items()
+            if start
+            and any({**computed({key: end}), key[1]: 0} != {**start, key[1]: 0} for end in ends)
+        ]
+        if len(inputs) > _MOST_INPUTS and self.options.method == "table":
+            raise InputError(
+                "[cosmology] too many parameters are derived for a table; set method = camb"
+            )
+        corners = product(*(limits[key] for key in inputs[:_MOST_INPUTS]))
+        found = [
+            start,
+            *(computed(dict(zip(inputs, corner, strict=False))) for corner in corners if inputs),
+        ]
+        ranges = {}
+        for name, value in start.items():
+            values = [each[name] for each in found if name in each]
+            own = given.get((SECTIONS[name], name))
+            if own is None or value != own.start:
+                varies = np.ptp(values) > 1e-12
+                ranges[name] = (min(values), value, max(values)) if varies else (value,) * 3
+        return ranges
+
+    def prepare(self) -> None:
+        self.context.exchange.is_open |= self.options.standard_sections
+        self._model = cast(CosmologyModel, self.context.cosmology)
+
+    def build_table(self) -> None:
+        """Load or compute the table, and check it against the data."""
+        context, options = self.context, self.options
+        if options.method == "camb" or options.distances_only:
             return
-        user = next((step for step in self.context.steps if isinstance(step, HasData)), None)
-        if user is None:
+        if not context.steps.keys() & {"limber", "release_likelihood"}:
             raise InputError(
                 "[cosmology] method = table is checked against the data of a limber or "
                 "release_likelihood module, and there is none; set method = camb"
             )
-        self._compute, error = checked_table(self._box, *user.whitened())
+        user = context.analysis if "limber" in context.steps else context.second_stage
+        error = self._model.use_table(*user.whitened())
         self.say(f"the table is within Δχ² = {error:.2g} of CAMB at 95% of its held-out points")
 
     def run(self, block: Block) -> None:
-        try:
-            cosmology = self._cosmology(block)
-        except InputError as error:
-            raise RejectedError(error) from None
+        c = self._model.read(block.get_double)
         if self.options.distances_only:
-            _write_background(block, cosmology)
+            z, chi, star = background_table(c)
+            rate = np.sqrt(expansion_squared(c, z)) * (c.h0 / HUBBLE_DISTANCE)
+            write_distances(block, z, chi, rate, star, curvature(c.omega_k, c.h0))
             return
-        try:
-            universe = self._compute(cosmology)
-        except BoltzmannError as error:
-            raise RejectedError(error) from None
-        if self.options.standard_sections:
-            write_universe(block, universe)
-        else:
-            put(block, "universe", universe.pack())
-        derived = {"omega_m": universe.omega_m, "h0": universe.h0, "sigma_8": universe.sigma_8}
-        derived["s_8"] = universe.sigma_8 * (universe.omega_m / 0.3) ** 0.5
-        for name, value in derived.items():
-            if name not in self._names:
-                block.put_double(COSMOLOGY, name, value)
+        universe = self._model.compute(c)
+        self.context.exchange.put_universe(block, universe)
+        write_parameters(block, c if self.context.foreign else None, universe)
+
+    def record(self) -> dict[str, Any]:
+        return {"derived": self._model.derived}
 
 
-def _write_background(block: Block, c: Cosmology) -> None:
-    chi = comoving_distance(c, _DISTANCE_Z)
-    if not (transverse_distance(chi[1:], curvature(c.omega_k, c.h0)) > 0).all():
-        raise RejectedError("it does not reach back to last scattering")
-    write_distances(block, _DISTANCE_Z[:-1], chi[:-1], c.omega_k, c.h0)
-    block.put_double("distances", "chistar", chi[-1])
+def write_parameters(block: Block, cosmology: Cosmology | None, universe: Universe) -> None:
+    """Write σ8 and S8, and any `cosmology`'s parameters, unless the datablock has them."""
+    numbers = {
+        "sigma_8": universe.sigma_8,
+        "s_8": universe.sigma_8 * (universe.omega_m / 0.3) ** 0.5,
+    }
+    if cosmology:
+        numbers = (
+            cosmology.model_dump(exclude={"nonlinear", "logt_agn"}, exclude_none=True) | numbers
+        )
+    for name, value in numbers.items():
+        if not block.has_value(COSMOLOGY, name):
+            block.put_double(COSMOLOGY, name, value)

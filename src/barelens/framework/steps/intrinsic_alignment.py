@@ -2,67 +2,68 @@
 
 import numpy as np
 
-from barelens.core.arrays import Array
-from barelens.core.errors import InputError
-from barelens.framework.alignment import INPUTS, AlignmentParameters
-from barelens.framework.datablock import OURS, Block, get, put
-from barelens.framework.step import Context, NoOptions, Step
-from barelens.framework.steps.amplitude_cells import CellsStep
-from barelens.framework.steps.fiducial import FiducialStep
-from barelens.framework.steps.limber import LimberStep
+from barelens.framework.datablock import OURS
+from barelens.framework.internals import Block
+from barelens.framework.step import NoOptions, Step
+from barelens.framework.upstream import Upstream, galaxies_of
+from barelens.lensing.alignment import SLOPE_PIVOT
+from barelens.lensing.lightcone import Lightcone
+from barelens.lensing.limber import Kernels
+from barelens.model.parameters import ALIGNMENT
+
+ALIGNMENT_INPUTS = {
+    f"{ALIGNMENT}/a": "The amplitude A_I; or a1. Combined surveys add _NAME to the section",
+    f"{ALIGNMENT}/alpha": "It is multiplied by ((1 + z)/(1 + z0))^alpha; 0 by default; or alpha1",
+    f"{ALIGNMENT}/z0": f"0 by default; {SLOPE_PIVOT} where barelens adds the slopes; or z_piv",
+    f"{ALIGNMENT}/a2": "TATT: the amplitude of tidal torquing",
+    f"{ALIGNMENT}/alpha2": "TATT: its slope, about the same z0",
+    f"{ALIGNMENT}/bias_ta": "TATT: the sources' density bias",
+    "matter_power_lin/p_k": "For TATT, if another project's module has written or changed it",
+}
 
 
 class AlignmentStep(Step[NoOptions]):
     """Add the GI, IG and II terms of the non-linear alignment model (NLA), or of TATT."""
 
     name = "intrinsic_alignment"
-    inputs = {**INPUTS, "matter_power_lin/p_k": "For TATT, unless barelens computes the universe"}
+    inputs = {f"{OURS}/kernels": "From limber", **ALIGNMENT_INPUTS}
     outputs = {
-        f"{OURS}/alignment_spectra": "GI + IG + II of each pair of bins, in NLA",
-        f"{OURS}/tatt_power": "What TATT adds to the power of GI, of II and of its B modes",
-        f"{OURS}/tatt_spectra": "What that adds to the E and B modes of each pair of bins",
+        f"{OURS}/spectra": "C(ℓ) of each pair of bins, with all terms",
+        "shear_cl/bin_i_j": "Beside another project's module: GI + IG + II are added to it",
+        "shear_cl_gi/bin_i_j": "Likewise: lensing of bin i with alignment of bin j",
+        "shear_cl_ii/bin_i_j": "Likewise: II, for i ≥ j",
+        "shear_cl_bb/bin_i_j": "Likewise: with TATT, the B modes, for i ≥ j",
     }
 
-    def __init__(self, options: NoOptions, context: Context) -> None:
-        super().__init__(options, context)
-        self.limber = context.require(LimberStep)
-        survey, cells = self.limber.survey, context.find(CellsStep)
-        fiducial = context.find(FiducialStep)
-        default = fiducial.options.alignment if fiducial else None
-        has_cosmology = self.limber.upstream.constant is None
-        tatt = survey.uses_tatt(follow_preset=has_cosmology)
-        if tatt and cells and not has_cosmology:
-            raise InputError(
-                "TATT alignments need a linear spectrum, which the cells do not give; remove "
-                "[survey] alignment_model and TATT's parameters, or use residuals.ini"
-            )
-        self.parameters = AlignmentParameters(
-            context.parameters,
-            free_slope=survey.slope == "sampled",
-            tatt=tatt,
-            default=0.0 if cells else default,
+    def prepare(self) -> None:
+        analysis = self._analysis = self.context.analysis
+        self._upstream = Upstream(self.context, analysis.data.model.depth, analysis.whitened()[0])
+        tracers = zip(
+            analysis.data.vector.observables.tracers, analysis.alignment_models, strict=True
         )
-        if tatt:
-            self.say("TATT; for NLA set [survey] alignment_model = nla")
-
-    def tatt_power(self, block: Block) -> Array | None:
-        """Return this sample's `Tatt.power`, if the model has it."""
-        if not self.parameters.has_tatt:
-            return None
-        return get(block, "tatt_power").reshape(3, len(self.limber.model.grid.z), -1)
+        self._tatt = [tracer.name for tracer, model in tracers if model and model.tatt]
+        self._amplitude = analysis.fiducial.alignment if analysis.on_fiducial else np.nan
+        if self._tatt:
+            self.say(
+                f"TATT for {', '.join(self._tatt)}; for NLA set [survey] alignment_model = nla"
+            )
 
     def run(self, block: Block) -> None:
-        limber, model, alignment = self.limber, self.limber.model, self.parameters.read(block)
-        cone, sources = limber.lightcone(block), limber.survey.sources(block)
-        kernels = limber.kernels(block)
-        weights, intrinsic = model.alignment_weights(cone, kernels, sources, alignment)
-        weights += intrinsic
-        put(block, "alignment_spectra", model.spectra(weights, cone.power))
-        if limber.passes_weights:
-            put(block, "alignment_weights", weights)
-        if tatt := self.parameters.tatt(block):
-            universe, grid = limber.upstream.universe(block, linear=True), model.grid
-            ln_k = grid.ln_nu - np.log(cone.distance)[:, None]
-            power = tatt.power(universe, alignment, grid.z, grid.to_planes @ universe.growth, ln_k)
-            put(block, "tatt_power", power)
-            put(block, "tatt_spectra", model.tatt_spectra(cone, kernels, sources, power))
+        analysis, exchange, model = self._analysis, self.context.exchange, self._analysis.data.model
+        cone = Lightcone(*exchange.get(block, "lightcone"))
+        total, local, shifts, z, densities = exchange.get(block, "kernels")
+        galaxies = (
+            None if z is None else galaxies_of(z.tobytes(), densities.tobytes(), "n(z)", model.grid)
+        )
+        universe = None
+        if self._tatt:
+            universe = self._upstream.universe(block, "ln_linear") or analysis.fiducial_universe
+        alignments = analysis.alignments(block.get_double, self._amplitude)
+        sources = model.sources(shifts, galaxies)
+        exchange.put(
+            block,
+            "spectra",
+            *model.align(universe, cone, sources, Kernels(total, local), alignments),
+        )
+        if spectra := self.context.standard_spectra:
+            spectra.write(block, cone, galaxies or model.galaxies, shifts, (universe, alignments))

@@ -1,76 +1,80 @@
 """The limber module."""
 
-from collections.abc import Callable
+from typing import Any
 
-from barelens.core.arrays import Array
-from barelens.framework.datablock import OURS, Block, get, put
-from barelens.framework.step import Context, NoOptions, Step
-from barelens.framework.steps.amplitude_cells import CellsStep
-from barelens.framework.steps.survey import SurveyStep
-from barelens.framework.upstream import Upstream
-from barelens.lensing.lightcone import Lightcone, Sightline
-from barelens.lensing.tracers import Alignment
-from barelens.universe.universe import Universe
+import numpy as np
+
+from barelens.cells.grid import Amplitudes
+from barelens.core.errors import InputError
+from barelens.framework.datablock import OURS, read_redshift_table
+from barelens.framework.internals import Block
+from barelens.framework.step import NoOptions, Step
+from barelens.framework.upstream import Upstream, galaxies_of
+from barelens.model.parameters import SHIFTS
 
 
 class LimberStep(Step[NoOptions]):
-    """Project P(k, z) to the lensing spectra GG, in the r = ℓ/k form of the Limber integral."""
+    """Project P(k, z) to the spectra of all terms but the alignments, by Limber's approximation."""
 
     name = "limber"
     inputs = {
-        f"{OURS}/lightcone": "From amplitude_cells, if it is in the pipeline",
-        f"{OURS}/universe": "Or from cosmology",
-        "distances/d_m": "Or the standard sections: Mpc",
-        "matter_power_nl/p_k": "(Mpc/h)³ on z and k_h",
-        "growth_parameters/d_z": "In any normalisation",
+        f"{OURS}/universe": "From cosmology; the fiducial's needs no entry",
+        f"{OURS}/amplitudes": "From amplitude_cells, if it is in the pipeline",
+        "distances/d_m": "If another project's module has written or changed it; Mpc",
+        "matter_power_nl/p_k": "Likewise; (Mpc/h)³ on z and k_h",
+        "growth_parameters/d_z": "Likewise; in any normalisation",
+        "nz_source/bin_i": "Likewise; or the section that [survey] nz_section names",
     }
     outputs = {
-        f"{OURS}/kernels": "The lensing kernel of each bin",
+        f"{OURS}/lightcone": "Lens planes, source distances and P(ℓ/r)",
+        f"{OURS}/kernels": "The radial kernels, and the galaxies that gave them",
         f"{OURS}/spectra": "C(ℓ) of each pair of bins",
+        "shear_cl/bin_i_j": "Beside another project's module: GG, for i ≥ j; also shear_cl_gg",
     }
 
-    def __init__(self, options: NoOptions, context: Context) -> None:
-        super().__init__(options, context)
-        self.survey, cells = context.require(SurveyStep), context.find(CellsStep)
-        self.model = self.survey.model
-        depth = self.model.depth(self.survey.mean_sources)
-        self.upstream: Upstream = cells.upstream if cells else Upstream(context, depth)
-        self._has_cells = cells is not None
-        self.passes_weights = cells is not None and cells.options.compression == "none"
-        """Whether the likelihood needs the Limber weights, to integrate the cells out."""
-
-    def lightcone(self, block: Block) -> Lightcone:
-        """Return the lightcone in the datablock."""
-        return Lightcone.unpack(get(block, "lightcone"), self.model.grid)
-
-    def pairs(self, block: Block, name: str) -> Array:
-        """Return one of our arrays that has a row for each pair of bins."""
-        return get(block, name).reshape(len(self.model.first), -1)
-
-    def kernels(self, block: Block) -> Array:
-        """Return the lensing kernels in the datablock."""
-        return get(block, "kernels").reshape(len(self.model.galaxies), -1)
+    def prepare(self) -> None:
+        context = self.context
+        analysis = self._analysis = context.analysis
+        self._upstream = Upstream(context, analysis.data.model.depth, analysis.whitened()[0])
+        self._section = analysis.options.nz_section or "nz_source"
+        self._shifts = analysis.data.shift.varies or bool(context.foreign)
 
     def run(self, block: Block) -> None:
-        model = self.model
-        if self._has_cells:
-            cone = self.lightcone(block)
-        else:
-            cone = self.upstream.sightline(block, model.grid).lightcone()
-            put(block, "lightcone", cone.pack())
-        kernels = model.kernels(cone, self.survey.sources(block))
-        weights = model.lensing_weights(cone, kernels)
-        put(block, "kernels", kernels)
-        put(block, "spectra", model.spectra(weights, cone.power))
-        if self.passes_weights:
-            put(block, "weights", weights)
+        context, analysis, model = self.context, self._analysis, self._analysis.data.model
+        exchange, amplitudes, shift = context.exchange, Amplitudes(), analysis.data.shift
+        if analysis.cell_options:
+            a_g, stretch, power = exchange.get(block, "amplitudes")
+            amplitudes = Amplitudes(float(a_g), stretch, power)
+        cone = analysis.lightcone(self._upstream.universe(block), amplitudes)
+        exchange.put(block, "lightcone", *(getattr(cone, name) for name in cone.__slots__))
 
-    def whitened(self) -> tuple[Callable[[Universe], Array], Array]:
-        """See `HasData`."""
-        noise, sources = self.survey.likelihood, self.survey.mean_sources
+        shifts = shift.read(block.get_double) if self._shifts else shift.mean
+        if SHIFTS in context.applied_elsewhere:
+            shifts = np.where(
+                [(SHIFTS, n) in context.parameters.all for n in shift.names], 0, shifts
+            )
+        z, densities = self._other_redshifts(block)
+        galaxies = (
+            None
+            if z is None
+            else galaxies_of(z.tobytes(), densities.tobytes(), self._section, model.grid)
+        )
+        sources = model.sources(shifts, galaxies)
+        kernels = model.limber.kernels(cone, sources)
+        exchange.put(block, "kernels", *kernels, shifts, z, densities)
+        exchange.put(block, "spectra", *model.project(cone, sources, kernels))
+        if spectra := context.standard_spectra:
+            spectra.write(block, cone, galaxies or model.galaxies, shifts)
 
-        def predict(universe: Universe) -> Array:
-            cone = Sightline.of(universe, self.model.grid).lightcone()
-            return noise.whiten(self.model.predict(cone, sources, Alignment()))
-
-        return predict, noise.whiten(noise.data)
+    def _other_redshifts(self, block: Block) -> list[Any]:
+        """Return z and the densities, if another module has written or changed n(z)."""
+        count, section = len(self._analysis.data.shift.names), self._section
+        if not self.context.foreign:
+            return [None, None]
+        z, densities = table = read_redshift_table(block, section)
+        if len(densities) < count:
+            raise InputError(f"{section} has {len(densities)} bins, but the data have {count}")
+        theirs = self._analysis.options.nz_section or self.context.exchange.changed(
+            block, "redshifts", table
+        )
+        return [z, densities[:count]] if theirs else [None, None]

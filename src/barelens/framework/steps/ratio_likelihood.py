@@ -1,79 +1,15 @@
 """The ratio_likelihood module."""
 
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import numpy as np
-from cosmosis.runtime.prior import DeltaFunctionPrior, UniformPrior
-from pydantic import Field
 from scipy.linalg import block_diag
 
-from barelens.core.errors import InputError
-from barelens.core.options import AnyCase, Spaced
-from barelens.framework.datablock import Block
-from barelens.framework.parameters import read
-from barelens.framework.step import Context, RejectedError, Step
-from barelens.framework.steps.lensing_ratio import RATIOS, LensingRatioStep
-from barelens.ratio import cmb_lensing
-from barelens.ratio.files import RatioFiles
-from barelens.ratio.groups import Estimate, RatioData, Settings
-from barelens.ratio.shear import shear_ratios
-from barelens.survey.read import read_tangential_shear
-
-Bins = Annotated[tuple[int, ...], Spaced]
-
-
-class RatioOptions(Settings, RatioFiles):
-    """The data, and the choices of the estimator. Any file replaces the preset."""
-
-    name: Annotated[Literal["simulated", "decals_planck"], AnyCase] = "simulated"
-    """A preset: the six CMB lensing ratios of Sun et al., or a mock that needs no download."""
-    noise_seed: int | None = Field(None, ge=0)
-    """Add noise, from this seed, to the simulated data."""
-    survey_file: Path | None = None
-    """A SACC or 2pt FITS file, whose γt gives shear ratios."""
-    lens_bins: Bins = ()
-    """The lens bins of survey_file to use, counted from 1; all by default."""
-    source_bins: Bins = ()
-    """Its source bins to use; all by default."""
-    reference: int | None = Field(None, ge=1)
-    """Its source bin that is the denominator; by default the farthest."""
-    theta_min: float | None = Field(None, ge=0)
-    """The smallest angle in arcminutes: 10 for a preset, and no cut for survey_file."""
-    theta_max: float | None = Field(None, gt=0)
-    """The largest angle in arcminutes."""
-
-    def _refuse(self, source: str, *names: str) -> None:
-        for name in names:
-            if getattr(self, name) not in (None, ()):
-                raise InputError(f"[ratio] {name} does not apply to {source}")
-
-    def load(self) -> RatioData:
-        """Return the ratios that these options describe."""
-        survey_only = "lens_bins", "source_bins", "reference"
-        largest = self.theta_max or np.inf
-        if self.paths:
-            others = "survey_file", "noise_seed", "theta_min", "theta_max"
-            self._refuse(str(self.paths[0]), *others, *survey_only)
-            return RatioData(str(self.paths[0]), [self.read()])
-        if self.survey_file:
-            self._refuse("survey_file", "noise_seed", "columns")
-            return shear_ratios(
-                read_tangential_shear(self.survey_file),
-                lens_bins=self.lens_bins,
-                source_bins=self.source_bins,
-                reference=self.reference,
-                theta_range=(self.theta_min or 0, largest),
-                name=str(self.survey_file),
-            )
-        self._refuse(f"the preset {self.name}", "columns", *survey_only)
-        if self.name == "simulated":
-            data = cmb_lensing.simulated(self.noise_seed)
-        else:
-            self._refuse("real data", "noise_seed")
-            data = cmb_lensing.decals_planck()
-        smallest = cmb_lensing.THETA_RANGE[0] if self.theta_min is None else self.theta_min
-        return data.cut(smallest, largest).ratio_data()
+from barelens.framework.internals import Block
+from barelens.framework.step import Step
+from barelens.model.parameters import RATIOS, RejectedError
+from barelens.ratio.groups import Estimate
+from barelens.ratio.options import RatioOptions
 
 
 class RatioStep(Step[RatioOptions]):
@@ -97,19 +33,17 @@ class RatioStep(Step[RatioOptions]):
         "data_vector/ratio_chi2": "χ² of all the data sets, at the signal that fits best",
     }
 
-    def __init__(self, options: RatioOptions, context: Context) -> None:
-        super().__init__(options, context)
-        self.data = options.load()
-        self.estimates = self.data.estimate(options)
+    def prepare(self) -> None:
+        context, self.data = self.context, self.context.ratio_data
+        self.estimates = self.data.estimate(self.options)
         for note in self.data.notes:
             self.say(note)
         for estimate in self.estimates:
             for note in estimate.posterior.notes:
                 self.say(f"{' '.join(estimate.names)}: {note}")
 
-        if theory := context.find(LensingRatioStep):
-            theory.serve(self.data)
-        upstream = context.trial() if context.has_foreign_modules else None
+        theory = "lensing_ratio" in context.steps
+        upstream = context.trial(until=self) if context.foreign else None
         self._with_prior: list[bool] = []
         for estimate in self.estimates:
             name = estimate.names[0]
@@ -128,8 +62,8 @@ class RatioStep(Step[RatioOptions]):
             limits = marginal.quantile([1e-3, 1 - 1e-3]) + marginal.sigma * np.array([-2, 2])
             low, high = np.clip(limits, *estimate.prior.bounds)
             parameters.add(RATIOS, name, low, marginal.median, high)
-        priors = [parameters.get(RATIOS, name).prior for name in estimate.names]
-        if all(isinstance(prior, UniformPrior | DeltaFunctionPrior) for prior in priors):
+        found = [parameters.all[RATIOS, name] for name in estimate.names]
+        if all(each.is_fixed or each.prior is None for each in found):
             return True
         self.say(
             f"{' '.join(estimate.names)}: the priors file replaces the {self.options.prior} prior"
@@ -139,7 +73,7 @@ class RatioStep(Step[RatioOptions]):
     def run(self, block: Block) -> None:
         ratios, log_likelihood, log_prior, chi2 = [], 0.0, 0.0, 0.0
         for estimate, with_prior in zip(self.estimates, self._with_prior, strict=True):
-            row = read(block, RATIOS, estimate.names)[None]
+            row = np.array([[block.get_double(RATIOS, name) for name in estimate.names]])
             profile = estimate.likelihood.profile(row)
             log_likelihood += estimate.likelihood.from_profile(row, *profile)[0]
             log_prior += estimate.prior.log_density(row)[0] if with_prior else 0.0

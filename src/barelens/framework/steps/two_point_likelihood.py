@@ -1,15 +1,13 @@
 """The two_point_likelihood module."""
 
-import math
+import numpy as np
 
-from barelens.cells.marginal import Conditional, MarginalLikelihood, PowerPrior, Smoothness
-from barelens.core.arrays import Array
 from barelens.core.errors import InputError
-from barelens.framework.datablock import Block, get
-from barelens.framework.step import Context, NoOptions, Step
-from barelens.framework.steps.amplitude_cells import CellsStep
-from barelens.framework.steps.correlation import CorrelationStep
-from barelens.lensing.tracers import Alignment
+from barelens.framework.internals import Block, get, put
+from barelens.framework.step import NoOptions, Step
+from barelens.lensing.lightcone import Lightcone
+from barelens.lensing.two_point import Prediction
+from barelens.model.parameters import BANDS
 
 
 class TwoPointStep(Step[NoOptions]):
@@ -19,62 +17,43 @@ class TwoPointStep(Step[NoOptions]):
     inputs = {"data_vector/2pt_theory": "The prediction"}
     outputs = {
         "likelihoods/2pt_like": "ln L, without its constant",
+        f"{BANDS}/power": "A draw of the bands, given this sample; kept in the chain",
         "data_vector/2pt_chi2": "χ² of 2pt_theory, with the Hartlap factor and analytic nuisances",
         "data_vector/2pt_inverse_covariance": "For the fisher sampler only",
     }
 
-    def __init__(self, options: NoOptions, context: Context) -> None:
-        super().__init__(options, context)
-        self.correlation = context.require(CorrelationStep)
-        self.limber = self.correlation.limber
-        self.noise = self.limber.survey.likelihood
-        self.marginal: MarginalLikelihood | None = None
-        if self.limber.passes_weights:
-            if self.noise.sellentin_realisations:
-                raise InputError("[cells] compression = none needs a Gaussian; remove sellentin")
-            self.cells = context.require(CellsStep)
-            prior = PowerPrior(self.cells.options, self.cells.options.level)
-            self.marginal = MarginalLikelihood(self.cells.model, self.noise, prior)
-        self._apart = None if self.marginal else self.limber.survey.nuisances_apart()
-        self._precision = self.noise.precision() if context.wants_matrices else None
-
-    def _state(
-        self, block: Block, marginal: MarginalLikelihood
-    ) -> tuple[Array, Smoothness, Array | None]:
-        """Return the response to the power cells, their prior, and what they do not scale."""
-        correlation = self.correlation
-        weights = correlation.total(block, "weights")
-        response = marginal.response(self.limber.lightcone(block), weights)
-        offset = correlation.tatt_part(block) if correlation.has_tatt else None
-        return response, self.cells.smoothness(block), offset
-
-    def conditional(self, block: Block, marginal: MarginalLikelihood) -> Conditional:
-        """Return the posterior of the power cells in this sample."""
-        return marginal.conditional(*self._state(block, marginal))
-
-    def _misfit(self, block: Block) -> tuple[float, float]:
-        """Return χ², and the rise in ln det from the nuisances' response in this sample."""
-        theory = get(block, "2pt_theory", "data_vector")
-        if self._apart is None:
-            return self.noise.chi2(theory), 0.0
-        (noise, response), step = self._apart, self.correlation.alignment
-        alignment = step.parameters.read(block) if step else Alignment()
-        tatt_power = step.tatt_power(block) if step else None
-        changes = response(self.limber.lightcone(block), alignment, theory, tatt_power)
-        return noise.marginal_chi2(theory, changes)
+    def prepare(self) -> None:
+        self._analysis = self.context.analysis
+        layout = self._analysis.band_layout
+        self._members = layout.members if layout else None
+        if layout:
+            self.context.columns[f"{BANDS}/power#{len(layout.names)}"] = None
+            self.say(layout.describe())
+            self._normal = np.random.default_rng(0).standard_normal((2**15 - 19, len(layout.names)))
 
     def run(self, block: Block) -> None:
-        chi2, ln_det = self._misfit(block)
-        if not math.isfinite(chi2):
-            raise InputError("the prediction is not finite; check the ranges in the values file")
-        precision = self._precision
-        if self.marginal is None:
-            value = self.noise.log_likelihood(chi2) - ln_det / 2
-        else:
-            state = self._state(block, self.marginal)
-            value = self.marginal.log_likelihood(*state)
-            precision = None if precision is None else self.marginal.precision(*state[:2])
-        block.put_double("likelihoods", "2pt_like", value)
-        block.put_double("data_vector", "2pt_chi2", chi2)
-        if precision is not None:
-            block["data_vector", "2pt_inverse_covariance"] = precision
+        analysis, exchange, limber = self._analysis, self.context.exchange, None
+        theory, changes, loops, calibration = exchange.get(block, "prediction")
+        if analysis.marginal:
+            limber = (
+                Lightcone(*exchange.get(block, "lightcone")),
+                exchange.get(block, "spectra")[0],
+                calibration,
+            )
+        elif (
+            theory := get(block, "data_vector", "2pt_theory")
+        ).shape != analysis.data.noise.data.shape:
+            raise InputError(
+                f"2pt_theory has {len(theory)} points, and the data have another number"
+            )
+        result = analysis.likelihood(block.get_double, Prediction(theory, changes, loops), limber)
+        block.put_double("likelihoods", "2pt_like", result.log_likelihood)
+        block.put_double("data_vector", "2pt_chi2", result.chi2)
+        if result.linear and self._members is not None:
+            # The sample itself picks the random numbers, so they repeat on any number of ranks.
+            normal = self._normal[hash(result.log_likelihood) % len(self._normal)]
+            put(block, BANDS, "power", result.linear.draw_bands(self._members, normal))
+        if self.context.wants_matrices:
+            block["data_vector", "2pt_inverse_covariance"] = analysis.precision(
+                block.get_double, result
+            )

@@ -1,6 +1,6 @@
 """Each module.yaml and the module reference, generated from the steps' schemas.
 
-``python -m barelens.framework.reference`` rewrites them in a checkout; a test keeps them current.
+``make reference`` rewrites them in a checkout; a test keeps them current.
 """
 
 import pkgutil

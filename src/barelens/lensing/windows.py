@@ -1,4 +1,4 @@
-"""The matrices that take C(ℓ), on a grid's multipoles, to angles or to band powers."""
+"""Windows: the linear maps from one pair's C(ℓ), on a grid's multipoles, to its data points."""
 
 import numpy as np
 from scipy.special import erfc, eval_jacobi, gammaln, jv
@@ -22,7 +22,7 @@ _ANNULUS_NODES = 8
 def multipole_matrix(grid: Grid, ell: Array) -> Array:
     """Return the matrix that interpolates a spectrum to `ell`; it is zero beyond the grid."""
     ln_nu = np.log(ell + 0.5)
-    inside = (ell >= 2) & (ln_nu <= grid.ln_nu[-1])
+    inside = (ln_nu > grid.ln_nu[0] - 1e-9) & (ln_nu < grid.ln_nu[-1] + 1e-9)
     # ℓ^1.5 C(ℓ) is flatter than C(ℓ), and the interpolation stays linear in C.
     tilt = np.exp(1.5 * (grid.ln_nu - ln_nu[:, None])) * inside[:, None]
     return np.asarray(spline_matrix(grid.ln_nu, ln_nu, degree=5) * tilt)
@@ -80,6 +80,12 @@ def survey_matrix(grid: Grid, points: Points) -> Array:
         if not matrix[row].any():
             raise InputError(f"band power {row + 1} has no weight between ℓ = 2 and 10⁷")
     return matrix
+
+
+def b_mode_sign(points: Points) -> Array:
+    """Return how each point sees B modes: they add to ξ+, and subtract from ξ−."""
+    plus, minus = (points.statistic == each for each in (Statistic.XI_PLUS, Statistic.XI_MINUS))
+    return np.asarray(1.0 * plus - minus)
 
 
 def _summand(spins: Spins, ell: np.typing.NDArray[np.integer], theta: Array) -> Array:

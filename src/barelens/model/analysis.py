@@ -1,0 +1,424 @@
+"""An analysis: data, a fiducial or a cosmology, cells and options, as one value."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from barelens.cells.bands import BandLayout
+from barelens.cells.grid import Amplitudes, Cells
+from barelens.cells.marginal import LinearModel, MarginalLikelihood
+from barelens.cells.options import CellOptions
+from barelens.cells.prior import PowerPrior
+from barelens.cells.response import AmplitudeModel
+from barelens.chains.chain import Chain
+from barelens.chains.record import changed_input
+from barelens.core.arrays import Array
+from barelens.core.errors import InputError
+from barelens.core.options import Options
+from barelens.lensing.alignment import Alignment
+from barelens.lensing.data_vector import DataVector
+from barelens.lensing.lightcone import Lightcone, Sightline
+from barelens.lensing.two_point import Alignments, Prediction
+from barelens.model.alignments import (
+    AMPLITUDE_LIMIT,
+    AlignmentDefaults,
+    alignment_models,
+    users_name,
+)
+from barelens.model.amplitudes import CellSample, CompressedCells, FullGrid
+from barelens.model.cosmology import CosmologyModel
+from barelens.model.data import Measurement, load_data
+from barelens.model.forecast import band_fisher
+from barelens.model.options import DataOptions
+from barelens.model.parameters import ALIGNMENT, Parameters, Values, row_values
+from barelens.model.rebuild import check_likelihood, cosmology_of, in_folder_of
+from barelens.release.likelihood import DataLikelihood
+from barelens.release.release import Release, alignments_of, describe_release
+from barelens.survey.survey import RedshiftDistribution
+from barelens.universe.boltzmann import cached_universe
+from barelens.universe.convert import as_universe
+from barelens.universe.cosmology import Fiducial
+from barelens.universe.universe import Universe
+
+if TYPE_CHECKING:
+    from barelens.results.reconstruction import Reconstruction
+
+OptionsT = TypeVar("OptionsT", bound=Options)
+Settings = Mapping[str, Any] | None
+LimberParts = tuple[Lightcone, Array, Array | None]
+"""A sample's lightcone, its Limber weights, and its m unless they are the prior's means."""
+
+
+class Evaluation(NamedTuple):
+    """One sample against the data."""
+
+    log_likelihood: float
+    chi2: float
+    """Of the prediction, whose power cells are 1 if they are integrated out."""
+    prediction: Prediction
+    linear: LinearModel | None = None
+    """The data as a function of those cells."""
+
+
+class Analysis:
+    """What is measured, and how it is modelled. It predicts, and gives the likelihood.
+
+    Parameters
+    ----------
+    survey, cells, fiducial
+        Each a dict of that ini section's options. ``survey="kids1000"`` is short for its `name`,
+        and `survey` may also be a `DataVector`.
+
+    Examples
+    --------
+    >>> analysis = barelens.Analysis(survey="kids1000")
+    >>> analysis.log_likelihood(barelens.Cosmology(omega_m=0.3, sigma_8=0.75), alignment=0.5)
+    >>> analysis.reconstruct("chain.txt").bands.mean
+    """
+
+    def __init__(
+        self,
+        survey: str | Settings | DataVector = None,
+        cells: Settings = None,
+        fiducial: Settings = None,
+    ) -> None:
+        vector = survey if isinstance(survey, DataVector) else None
+        given = {"name": survey} if isinstance(survey, str) else None if vector else survey
+        options = _parse(DataOptions, given, "survey")
+        self._set_up(
+            options,
+            vector or load_data(options),
+            Parameters(),
+            _parse(CellOptions, cells, "cells"),
+            _parse(Fiducial, fiducial, "fiducial"),
+        )
+        self.is_custom = vector is not None
+
+    @classmethod
+    def assemble(cls, *parts: Any, **more: Any) -> Self:
+        """Return the analysis of parts that are already parsed; see `_set_up`."""
+        analysis = cls.__new__(cls)
+        analysis._set_up(*parts, **more)
+        return analysis
+
+    def _set_up(
+        self,
+        options: DataOptions,
+        vector: DataVector,
+        parameters: Parameters,
+        cells: CellOptions | None,
+        fiducial: Fiducial,
+        cosmology: CosmologyModel | None = None,
+        *,
+        aligned: bool = True,
+        external: bool = False,
+        groups: Settings = None,
+    ) -> None:
+        """Without `cells` nothing is scaled. They scale any `cosmology`, or an `external` one."""
+        self.on_fiducial = not (cosmology or external)
+        self.options, self.parameters, self.cell_options = options, parameters, cells
+        self.fiducial, self.cosmology, self._groups = fiducial, cosmology, groups
+        self.is_custom = False
+        tracers, free = vector.observables.tracers, options.nuisances != "fixed"
+        own = {
+            tracer.name: AlignmentDefaults(tracer.alignment_slope and free, tracer.tatt and free)
+            for tracer in tracers
+            if tracer.is_aligned and aligned
+        }
+        choices = options.alignment_model, options.alignment_slope
+        models = (
+            alignment_models(parameters, own, *choices, shared=options.shared_alignments)
+            if own
+            else {}
+        )
+        self.alignment_models = [models.get(tracer.name) for tracer in tracers]
+        """One for each tracer; None where it has no alignments."""
+        distinct = list(dict.fromkeys(models.values()))
+        slopes = [
+            [t for t, each in enumerate(self.alignment_models) if each is model]
+            for model in distinct
+            if model.slope == "analytic"
+        ]
+        self.data = Measurement(vector, options, parameters, slopes)
+        self.grid = vector.observables.grid
+
+        missing = [m for m in distinct if cells and not users_name(parameters, m.section, "a")]
+        self.cells_set_alignment = [model.section for model in missing] == [ALIGNMENT]
+        """Whether A_I follows from the amplitude a_ia."""
+        for model in () if self.cells_set_alignment else missing:
+            parameters.add(
+                model.section, "a", -AMPLITUDE_LIMIT, fiducial.alignment, AMPLITUDE_LIMIT
+            )
+
+    @classmethod
+    def of_chain(cls, chain: Chain) -> Self:
+        """Return the analysis in a chain's header, if its data are still the same.
+
+        Only options and numbers are read, so no code that the header names is run.
+        """
+        steps, parameters = chain.record["steps"], Parameters.of_chain(chain)
+        if "survey" not in steps:
+            raise InputError(f"{chain.path} is no fit to a survey")
+        if not steps.keys() & {"fiducial", "cosmology"}:
+            raise InputError(f"{chain.path} took its model from another project's module")
+        survey, cells = steps["survey"], steps.get("amplitude_cells")
+        where = f"the record in {chain.path}:"
+        options = DataOptions.parse(survey["options"], where)
+        stored = [RedshiftDistribution(*np.array(nz)) for nz in survey.get("redshifts", ())]
+        with in_folder_of(chain):
+            vector = load_data(options, lambda _: stored)
+        fiducial = cells["fiducial"] if cells else steps.get("fiducial", {}).get("options", {})
+        analysis = cls.assemble(
+            options,
+            vector,
+            parameters,
+            cells and CellOptions.parse(cells["options"], where),
+            Fiducial.parse(fiducial, where),
+            cosmology_of(chain, parameters),
+            aligned="intrinsic_alignment" in steps,
+            groups=cells and cells.get("parameters"),
+        )
+        if cells and (bands := cells.get("bands")) and analysis.cell_options:
+            cuts = tuple(bands["k_cuts"]), tuple(bands["z_cuts"])
+            analysis.band_layout = BandLayout(analysis.cell_options, *cuts)
+        if changed := changed_input(survey.get("inputs", {}), analysis.data.checks()):
+            raise InputError(f"{chain.path} had other {changed}; have its data files changed?")
+        return analysis
+
+    def with_values(self, values: Array) -> Self:
+        """Return the same analysis of simulated data, with these `values` (points,)."""
+        groups = self.cells.groups() if isinstance(self.cells, CompressedCells) else None
+        vector = replace(self.data.vector, values=values, simulated=True)
+        parts = (
+            self.options,
+            vector,
+            self.parameters,
+            self.cell_options,
+            self.fiducial,
+            self.cosmology,
+        )
+        return self.assemble(*parts, aligned=any(self.alignment_models), groups=groups)
+
+    # What no sample changes.
+
+    @cached_property
+    def fiducial_universe(self) -> Universe:
+        """The universe of `fiducial`."""
+        return cached_universe(self.fiducial.cosmology)
+
+    @cached_property
+    def amplitude_model(self) -> AmplitudeModel:
+        """The data as a function of all amplitudes on the fiducial."""
+        cells = Cells(self.cell_options or CellOptions(), self.grid)
+        return AmplitudeModel(
+            cells, self.data.model, self.fiducial_universe, self.fiducial.alignment
+        )
+
+    @cached_property
+    def cells(self) -> FullGrid | CompressedCells | None:
+        """The cells' parameters."""
+        if (options := self.cell_options) is None:
+            return None
+        # A cosmology's own parameters set the overall amplitude.
+        absent = set() if self.on_fiducial else {"a_g"}
+        absent |= set() if self.cells_set_alignment else {"a_ia"}
+        parts = options, self.amplitude_model, self.parameters, absent
+        if options.compression == "none":
+            return FullGrid(*parts)
+        return CompressedCells(*parts, self.data.noise, self._groups)
+
+    @cached_property
+    def marginal(self) -> MarginalLikelihood | None:
+        """The likelihood with the power cells integrated out, if they are."""
+        if not (options := self.cell_options) or options.compression != "none":
+            return None
+        if self.options.sellentin:
+            raise InputError("[cells] compression = none needs a Gaussian; remove sellentin")
+        tatt = any(model and model.tatt for model in self.alignment_models)
+        model = replace(self.amplitude_model, two_point=self.data.marginal_model)
+        prior = PowerPrior(options, options.level)
+        return MarginalLikelihood(model, self.data.model, self.data.noise, prior, tatt=tatt)
+
+    @cached_property
+    def band_layout(self) -> BandLayout | None:
+        """The bands, if every cell is kept on a fiducial."""
+        if (
+            not (options := self.cell_options)
+            or options.compression != "none"
+            or not self.on_fiducial
+        ):
+            return None
+        fisher = band_fisher(options, self.data.marginal_model, self.data.noise)
+        return BandLayout.choose(options, fisher, options.band_k_edges, options.band_z_edges)
+
+    def whitened(self) -> tuple[Callable[[Universe], Array], Array]:
+        """Return a function that predicts the whitened data without alignments, and those data."""
+        model, noise = self.data.model, self.data.noise
+        none = [Alignment()] * len(self.alignment_models)
+        return lambda u: noise.whiten(model.predict(u, none).theory), noise.whiten(noise.data)
+
+    # The stages of one sample, each of which a CosmoSIS module calls.
+
+    def cell_sample(self, values: Values) -> CellSample:
+        """Return the amplitudes of a sample."""
+        default = self.fiducial.alignment if self.on_fiducial else np.nan
+        return self.cells.read(values) if self.cells else CellSample(Amplitudes(), default)
+
+    def lightcone(self, universe: Universe | None, amplitudes: Amplitudes) -> Lightcone:
+        """Return the lightcone of a universe, by default the fiducial, with these amplitudes."""
+        base = (
+            self.amplitude_model.fiducial if universe is None else Sightline.of(universe, self.grid)
+        )
+        if self.cell_options is None:
+            return base.unmoved
+        return self.amplitude_model.cells.lightcone(base, amplitudes)
+
+    def alignments(self, values: Values, amplitude: float) -> Alignments:
+        """Return each tracer's alignment model; A_I is `amplitude` unless the sample has it."""
+        models = self.alignment_models
+        return [model.read(values, amplitude) if model else Alignment() for model in models]
+
+    def likelihood(
+        self, values: Values, prediction: Prediction, limber: LimberParts | None
+    ) -> Evaluation:
+        """Compare a prediction with the data. Cells that are integrated out need `limber`."""
+        if self.marginal and limber and isinstance(self.cells, FullGrid):
+            linear, chi2 = self.marginal.linearise(*limber, prediction)
+            value = self.marginal.log_likelihood(linear, self.cells.smoothness(values))
+        else:
+            chi2, ln_det = self.data.noise.marginal_chi2(prediction.theory, prediction.changes)
+            linear, value = None, self.data.noise.log_likelihood(chi2) - ln_det / 2
+        if not math.isfinite(chi2):
+            raise InputError("the prediction is not finite; check the ranges in the values file")
+        return Evaluation(value, chi2, prediction, linear)
+
+    def precision(self, values: Values, result: Evaluation) -> Array:
+        """Return the inverse covariance of the points, with all that is integrated out."""
+        if self.marginal and result.linear and isinstance(self.cells, FullGrid):
+            scatter = self.marginal.scatter(result.linear, self.cells.smoothness(values))
+            return self.marginal.noise.precision(scatter)
+        return self.data.noise.precision(self.data.noise.whiten(result.prediction.changes.T))
+
+    def evaluate(self, values: Values, power: Array | None = None) -> Evaluation:
+        """Run every stage. With `power`, the power cells have these amplitudes."""
+        data, universe = (
+            self.data,
+            self.cosmology.compute(self.cosmology.read(values)) if self.cosmology else None,
+        )
+        amplitudes, amplitude, allowed = self.cell_sample(values)
+        cone = self.lightcone(
+            universe, amplitudes if power is None else amplitudes._replace(power=power)
+        )
+        shift, calibration = (
+            n.read(values) if n.varies else None for n in (data.shift, data.calibration)
+        )
+        alignments = self.alignments(values, amplitude)
+        spectra = data.model.spectra(universe or self.fiducial_universe, cone, alignments, shift)
+        limber = (cone, spectra.weights, calibration) if power is None else None
+        result = self.likelihood(values, data.model.observe(spectra, calibration), limber)
+        return result if allowed else result._replace(log_likelihood=-np.inf)
+
+    def confirm(self, chain: Chain) -> None:
+        """Get ready to `evaluate` the rows of `chain`, and check that this gives its likelihood."""
+        if self.cosmology and self.cosmology.options.method == "table":
+            self.cosmology.use_table(*self.whitened())
+        values, others = row_values(chain, chain.best), 0.0
+        if (shift := self.data.shift).correlated and not chain.record["foreign_modules"]:
+            others = -shift.correlated.chi2(shift.read(values)[shift.sampled]) / 2
+        # Before format 3, the full grid kept other combinations of the data.
+        loose = self.marginal is not None and chain.record["format"] < 3
+        check_likelihood(
+            chain,
+            "2pt",
+            lambda: self.evaluate(values).log_likelihood + others,
+            1.0 if loose else 0.1,
+        )
+
+    # For Python users.
+
+    def predict(self, model: Any, alignment: Any = 0.0, **more: Any) -> Array:
+        """Return the data vector of a model, in the order of ``2pt_theory``.
+
+        The arguments are those of `Release.log_likelihood`. Δz and m are at their priors' means.
+        """
+        tracers = [tracer.name for tracer in self.data.vector.observables.tracers]
+        alignments = alignments_of(tracers, alignment, **more)
+        return self.data.marginal_model.predict(as_universe(model), alignments).theory
+
+    def log_likelihood(self, model: Any, alignment: Any = 0.0, **more: Any) -> float:
+        """Return ln L of a model, up to a constant; see `Release.log_likelihood`."""
+        return self._whole_release.log_likelihood(model, alignment, **more)
+
+    @cached_property
+    def _whole_release(self) -> Release:
+        data = self.data
+        return Release(
+            {}, DataLikelihood(data.marginal_model, data.noise, self.fiducial_universe.ln_power)
+        )
+
+    def release(self, credit: str = "") -> Release:
+        """Return what to publish so that anyone can test any model. `credit` joins the survey's."""
+        model = replace(self.amplitude_model, two_point=self.data.marginal_model)
+        names = [tracer.name for tracer in self.data.vector.observables.tracers]
+        models = zip(names, self.alignment_models, strict=True)
+        alignments = {name: vars(each.as_defaults()) for name, each in models if each}
+        about = describe_release(self.data.vector, model.two_point.depth, credit)
+        about["survey"] |= {
+            "alignments": alignments,
+            "shared_alignments": self.options.shared_alignments,
+        }
+        return Release(
+            about | {"record": {"steps": self.record()}},
+            DataLikelihood.compressed(model, self.data.noise),
+        )
+
+    def reconstruct(self, path: Path | str, options: Settings = None) -> "Reconstruction":
+        """Sample through CosmoSIS in this process, write the chain, and return its result.
+
+        `options` are those of the samplers, as for ``cosmosis -p``: ``{"runtime.seed": 1}``.
+        """
+        from barelens.framework.launch import run_analysis
+        from barelens.results.reconstruction import Reconstruction
+
+        return Reconstruction.load(run_analysis(self, Path(path), options))
+
+    def record(self) -> dict[str, dict[str, Any]]:
+        """Return, by module, what a chain's header must hold for `of_chain`."""
+        vector, data = self.data.vector, self.data
+        fiducial = self.fiducial.model_dump(mode="json")
+        if self.fiducial.nonlinear != "mead2020_feedback":
+            del fiducial["logt_agn"]
+        survey: dict[str, Any] = {
+            "options": self.options.model_dump(mode="json"),
+            "inputs": data.checks(),
+        }
+        survey |= {key: getattr(vector, key) for key in ("name", "simulated", "credit")}
+        survey |= {"points": len(vector.values)}
+        for name, each in ("shift", data.shift), ("calibration", data.calibration):
+            survey[name] = {key: value.tolist() for key, value in vars(each.prior).items()}
+        if self.options.nz_section:
+            survey["redshifts"] = [
+                [nz.z.tolist(), nz.density.tolist()] for nz in vector.observables.distributions
+            ]
+        steps = {"survey": survey, "fiducial": {"options": fiducial}}
+        if options := self.cell_options:
+            edges = {
+                n: getattr(options, n).tolist() for n in ("k_edges", "z_edges", "distance_edges")
+            }
+            groups = self.cells.groups() if isinstance(self.cells, CompressedCells) else {}
+            described = {"fiducial": fiducial, **edges, "parameters": groups}
+            if layout := self.band_layout:
+                described["bands"] = {"k_cuts": layout.k_cuts, "z_cuts": layout.z_cuts}
+            steps["amplitude_cells"] = {"options": options.model_dump(mode="json"), **described}
+        return steps
+
+
+def _parse(schema: type[OptionsT], given: Any, name: str) -> OptionsT:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{name} takes a dict of the options of [{name}], not {given!r}")
+    return schema.parse(given or {}, f"[{name}]")

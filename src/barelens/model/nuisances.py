@@ -1,0 +1,83 @@
+"""One nuisance parameter for each bin: from the user's files, sampled, integrated out or fixed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from barelens.core.arrays import Array
+from barelens.core.gaussian import Gaussian
+from barelens.lensing.alignment import SLOPE_LIMIT, SLOPE_PIVOT, Alignment
+from barelens.lensing.two_point import TwoPointModel
+from barelens.model.parameters import Parameters, Prior, Values
+from barelens.survey.survey import NuisancePrior
+from barelens.universe.boltzmann import cached_universe
+from barelens.universe.cosmology import Cosmology
+
+_RANGE = 5.0
+_DEFAULT_RANGE = 0.2
+
+
+class BinNuisance:
+    """The parameters `stem`1, `stem`2… of one `section`, with the survey's `prior` on them."""
+
+    def __init__(
+        self, parameters: Parameters, section: str, stem: str, prior: NuisancePrior, treatment: str
+    ) -> None:
+        self.section, self.mean = section, prior.mean
+        self.names = [f"{stem}{i + 1}" for i in range(len(prior.mean))]
+        sigma = np.sqrt(np.diag(prior.covariance))
+        users = [i for i, name in enumerate(self.names) if (section, name) in parameters.given]
+        free = (sigma > 0) & (treatment != "fixed") & ~np.isin(np.arange(len(sigma)), users)
+        whole = prior.covariance * np.outer(free, free)
+        self.unsampled = NuisancePrior(self.mean, whole * (treatment != "sampled"))
+        """The part of the prior that the likelihood must integrate over."""
+        self.sampled = np.flatnonzero(free & (treatment == "sampled"))
+        """The bins that are sampled under the survey's prior."""
+
+        covariance = prior.covariance[np.ix_(self.sampled, self.sampled)]
+        self.correlated: Gaussian | None = None
+        """That prior, if independent priors cannot express it."""
+        if np.count_nonzero(covariance) > len(self.sampled):
+            self.correlated = Gaussian(self.mean[self.sampled], covariance)
+        centres = self.mean.copy()
+        for i in [*users, *self.sampled]:
+            centre, width = self.mean[i], _RANGE * sigma[i] or _DEFAULT_RANGE
+            own = None if self.correlated or i in users else Prior(centre, sigma[i])
+            parameters.add(section, self.names[i], centre - width, centre, centre + width, own)
+            if i in users:
+                centres[i], deviation = parameters.all[section, self.names[i]].moments
+                whole[i, i] = deviation**2
+        self.prior = NuisancePrior(centres, whole)
+        """The prior in force, the survey's or the user's, as a Gaussian."""
+        self.varies = bool(users or len(self.sampled))
+
+    def read(self, values: Values) -> Array:
+        """Return each bin's value in a sample."""
+        pairs = zip(self.names, self.mean.tolist(), strict=True)
+        return np.array([values(self.section, name, mean) for name, mean in pairs])
+
+
+def fixed_vectors(model: TwoPointModel, noise: Gaussian, slopes: list[list[int]]) -> Array:
+    """Return (vectors, points): how the data move with each nuisance, taken once for all samples.
+
+    The model's priors come first, and then an alignment slope for each group of tracers in
+    `slopes`. They are taken at Taylor et al.'s fiducial, with its level and A_I fitted to the data.
+    """
+    universe, count = cached_universe(Cosmology()), len(model.observables.tracers)
+    minus, zero, plus = (
+        noise.whiten(model.predict(universe, [Alignment(a)] * count).theory) for a in (-1, 0, 1)
+    )
+    a = np.linspace(-6, 6, 241)[:, None]
+    trials = zero + a * (plus - minus) / 2 + a**2 * ((plus + minus) / 2 - zero)
+    match, norm = trials @ noise.whiten(noise.data), np.vecdot(trials, trials)
+    row = np.argmax(match / np.sqrt(norm))
+    best = Alignment(a[row, 0], z0=SLOPE_PIVOT)
+
+    def sloped(group: list[int], alpha: float) -> Array:
+        models = [replace(best, alpha=alpha * (t in group)) for t in range(count)]
+        return model.predict(universe, models).theory
+
+    width = SLOPE_LIMIT / np.sqrt(3)
+    by_slope = [(sloped(group, 0.005) - sloped(group, -0.005)) * width / 0.01 for group in slopes]
+    changes = model.predict(universe, [best] * count).changes
+    return np.asarray(match[row] / norm[row] * np.vstack([changes, *by_slope]))

@@ -1,0 +1,138 @@
+"""What a chain assumed, in words: its model, alignments, cuts and priors."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from barelens.cells.distances import ruler_name
+from barelens.core.arrays import ARCMIN
+from barelens.model.analysis import Analysis
+from barelens.report.findings import Findings
+from barelens.survey.survey import Statistic
+
+_NONLINEAR = {
+    "takahashi": "halofit (Takahashi et al.)",
+    "mead2020": "HMcode-2020, without feedback",
+    "mead2020_feedback": "HMcode-2020, with feedback",
+}
+_SYMBOLS = {"omega_m": "Ωm", "sigma_8": "σ8", "s_8": "S8", "a_s": "As", "h0": "h", "omega_b": "Ωb"}
+_SYMBOLS |= {
+    "n_s": "ns",
+    "mnu": "Σmν/eV",
+    "w": "w",
+    "wa": "wa",
+    "omega_k": "Ωk",
+    "logt_agn": "log T_AGN",
+}
+_NUISANCES = {
+    "analytic": "integrated out in each sample",
+    "sampled": "sampled",
+    "fixed": "fixed at their means",
+    "covariance": "added to the covariance",
+}
+_STATISTICS = {Statistic.XI_PLUS: "ξ+", Statistic.XI_MINUS: "ξ−", Statistic.BAND_POWER: "C(ℓ)"}
+
+
+def assumptions(found: Findings) -> Iterator[tuple[str, str]]:
+    """Yield each topic, and what the chain assumed about it."""
+    record, analysis = found.chain.record, found.analysis
+    steps = record["steps"]
+    yield "data", found.data_name
+    if analysis:
+        yield from _cuts(analysis)
+    if cosmology := steps.get("cosmology", {}).get("options"):
+        fixed = {p["name"]: p["start"] for p in record["parameters"] if len(set(p["limits"])) == 1}
+        yield "cosmology", f"fitted; fixed are {_listed(fixed) or 'none of the given parameters'}"
+    elif cosmology := steps.get("fiducial", {}).get("options"):
+        default = {} if any(map(cosmology.get, ("sigma_8", "s_8", "a_s"))) else {"sigma_8": 0.794}
+        yield "fiducial", f"{_listed(cosmology | default)}, A_I {cosmology['alignment']:g}"
+    if cosmology and not cosmology.get("distances_only"):
+        yield "non-linear model", _NONLINEAR[cosmology["nonlinear"]]
+    if analysis:
+        yield from _systematics(analysis)
+        yield from _cells(analysis)
+    if record["foreign_modules"]:
+        yield "other projects' modules", ", ".join(record["foreign_modules"])
+
+
+def _listed(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{symbol} {values[n]:g}" for n, symbol in _SYMBOLS.items() if values.get(n) is not None
+    )
+
+
+def _cuts(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    vector, options = analysis.data.vector, analysis.options
+    if (points := vector.points) is not None:
+        kept = []
+        for statistic in np.unique(points.statistic):
+            angular, scale = (
+                statistic != Statistic.BAND_POWER,
+                points.scale[points.statistic == statistic],
+            )
+            low, high = (
+                f"{x / ARCMIN:.3g}′" if angular else f"ℓ = {x:.0f}"
+                for x in (scale.min(), scale.max())
+            )
+            kept.append(f"{len(scale)} of {_STATISTICS[statistic]}, from {low} to {high}")
+        yield "points after cuts", "; ".join(kept)
+    given = options.model_dump(
+        include={"angle_range", "angle_ranges", "cuts", "data_sets"}, exclude_defaults=True
+    )
+    own = (
+        []
+        if options.data_file
+        else ["the preset's own" if options.preset_cuts else "none of the preset's"]
+    )
+    yield "cuts", "; ".join([*own, *(f"{key} = {value}" for key, value in given.items())]) or "none"
+    correction = "Sellentin & Heavens" if options.sellentin else "Hartlap factor"
+    if vector.realisations:
+        yield "covariance", f"from {vector.realisations} simulations: {correction}"
+
+
+def _systematics(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    models = zip(analysis.data.vector.observables.tracers, analysis.alignment_models, strict=True)
+    described = [
+        f"{tracer.name}: {'TATT' if model.tatt else 'NLA'}, slope {model.slope}"
+        for tracer, model in models
+        if model
+    ]
+    shared = " (shared)" * (analysis.options.shared_alignments and len(described) > 1)
+    yield "alignments", "; ".join(described) + shared or "none"
+    for name, nuisance in ("Δz", analysis.data.shift), ("m", analysis.data.calibration):
+        mean, sigma = nuisance.prior.mean, np.sqrt(nuisance.prior.covariance.diagonal())
+        priors = ", ".join(f"{m:z.3f} ± {s:.3f}" for m, s in zip(mean, sigma, strict=True))
+        treated = f"{priors}; {_NUISANCES[analysis.options.nuisances]}"
+        yield f"prior on {name}", treated if mean.any() or sigma.any() else "fixed at 0"
+
+
+def _cells(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    if not (cells := analysis.cell_options):
+        return
+    yield "cells", f"{cells.k_cells} in k × {cells.z_cells} in z; compression = {cells.compression}"
+    if cells.compression == "none":
+        fixed = [
+            f"{n} {x:g}" for n in ("strength", "k_length", "z_length") if (x := getattr(cells, n))
+        ]
+        yield (
+            "prior on the map",
+            f"smooth; level ± {cells.level:g}; {', '.join(fixed) or 'hyperparameters as below'}",
+        )
+    distances = (
+        f"{cells.distance_cells} {cells.distance_kind} cells" if cells.distance_cells else "fixed"
+    )
+    if cells.is_smooth:
+        distances = (
+            f"smooth H(z): ± {cells.distance_sigma:g}, over {cells.distance_length:g} in "
+            f"ln(1 + z), in {cells.distance_modes} modes"
+        )
+    elif cells.distance_cells and cells.compression == "none":
+        distances += f", each 1 ± {cells.distance_sigma:g}"
+    yield "distances", distances
+    if analysis.on_fiducial:
+        yield (
+            "ruler",
+            ruler_name(cells, analysis.fiducial_universe)
+            or "none: the priors set the unit of length",
+        )

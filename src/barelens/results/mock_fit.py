@@ -1,0 +1,81 @@
+"""The same fit of a noiseless mock, which shows what flat priors do to compressed amplitudes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from barelens.core.arrays import Array
+from barelens.core.cache import cached
+from barelens.model.amplitudes import CompressedCells
+from barelens.model.analysis import Analysis
+from barelens.model.parameters import Key, Values
+from barelens.results.draws import DRAWS_PER_ROW, ROWS
+from barelens.results.reconstruction import Reconstruction
+from barelens.sampling import Prior, sample_posterior
+
+
+@dataclass(frozen=True)
+class MockFit:
+    """Equally weighted samples of a mock's posterior."""
+
+    analysis: Analysis
+    keys: list[Key]
+    points: Array
+    converged: bool
+
+    @property
+    def samples(self) -> list[Values]:
+        """One for each point."""
+        values = self.analysis.parameters.values
+        return [values(dict(zip(self.keys, row, strict=True))) for row in self.points.tolist()]
+
+    def reconstruction(self) -> Reconstruction:
+        """Return their cells."""
+        return Reconstruction.of_samples(self.analysis, self.samples)
+
+
+def fit(analysis: Analysis, effective_samples: int, draws: int, seed: int = 0) -> MockFit:
+    """Sample an analysis in this process, and return that many `draws`."""
+    ridges = analysis.cells.ridges() if isinstance(analysis.cells, CompressedCells) else {}
+    free = {key: p for key, p in analysis.parameters.all.items() if not p.is_fixed}
+    keys, shift = list(free), analysis.data.shift
+
+    def log_likelihood(point: Array) -> float:
+        values = analysis.parameters.values(dict(zip(keys, point.tolist(), strict=True)))
+        prior = (
+            shift.correlated.chi2(shift.read(values)[shift.sampled]) if shift.correlated else 0.0
+        )
+        return analysis.evaluate(values).log_likelihood - prior / 2
+
+    posterior = sample_posterior(
+        lambda points: np.array([log_likelihood(point) for point in points]),
+        [Prior(p.low, p.high, p.start, *(p.moments if p.prior else ())) for p in free.values()],
+        effective_samples=effective_samples,
+        seed=seed,
+        ridges={
+            keys.index(key): {keys.index(other): x for other, x in powers.items() if other in free}
+            for key, powers in ridges.items()
+            if key in free
+        },
+    )
+    rows = posterior.weights.cumsum().searchsorted((np.arange(draws) + 0.5) / draws)
+    return MockFit(analysis, keys, posterior.points[rows], posterior.converged)
+
+
+def fit_noiseless_mock(analysis: Analysis) -> MockFit:
+    """Return the fit of the fiducial's own prediction, with the same errors, cells and priors."""
+    mock = analysis.with_values(
+        analysis.predict(analysis.fiducial_universe, analysis.fiducial.alignment)
+    )
+    steps, free = (
+        mock.record(),
+        {key: p for key, p in mock.parameters.all.items() if not p.is_fixed},
+    )
+    settings = [steps, [(key, p.low, p.high, p.moments) for key, p in mock.parameters.all.items()]]
+
+    def sample() -> dict[str, Array]:
+        found = fit(mock, 500, ROWS * DRAWS_PER_ROW)
+        return {"points": found.points, "converged": np.array(float(found.converged))}
+
+    stored = cached("mock", settings, sample)
+    return MockFit(mock, list(free), stored["points"], bool(stored["converged"]))
