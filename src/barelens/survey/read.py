@@ -13,6 +13,7 @@ from barelens.core.arrays import ARCMIN, Array, IntArray
 from barelens.core.errors import InputError
 from barelens.core.gaussian import checked_cholesky
 from barelens.core.tables import Table, check_file, read_table
+from barelens.survey.download import public_name
 from barelens.survey.formats import nz_table, text
 from barelens.survey.formats.contents import TANGENTIAL_SHEAR, Contents, Request, damage_reported
 from barelens.survey.survey import MAX_MULTIPOLE, Points, RedshiftDistribution, Statistic, Window
@@ -52,9 +53,8 @@ def read_tangential_shear(
 ) -> TangentialShear:
     """Read γt from a SACC or 2pt FITS file. `data_set` chooses among several tables of it."""
     data_sets = (data_set.lower(),) if data_set else ()
-    contents = read_contents(
-        Request(Path(path), (TANGENTIAL_SHEAR,), data_sets=data_sets, angle_unit=angle_unit)
-    )
+    request = Request(Path(path), (TANGENTIAL_SHEAR,), data_sets=data_sets, angle_unit=angle_unit)
+    contents = read_contents(replace(request, nz_outer_cells=public_name(request.path) is None))
     points = contents.points
     lens_bin, source_bin = points.bins.T
     for side, bins, known in (
