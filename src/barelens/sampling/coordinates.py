@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri_exp
 
-from barelens.core.arrays import Array
+from barelens.core.arrays import Array, BoolArray
 from barelens.core.errors import InputError
 
 Ridges = Mapping[int, Mapping[int, float]]
@@ -78,7 +78,7 @@ class Coordinates:
     The Jacobian is kept, so a wrong hint costs time and never changes the posterior.
     """
 
-    def __init__(self, priors: Sequence[Prior], ridges: Ridges | None = None) -> None:
+    def __init__(self, priors: Sequence[Prior], ridges: Ridges | None = None, linear: BoolArray | bool = False) -> None:
         self.priors = priors
         self._powers = np.zeros((len(priors), len(priors)))
         for index, anchors in (ridges or {}).items():
@@ -90,6 +90,7 @@ class Coordinates:
         # A power needs a positive base, which must not itself be on a ridge.
         self._powers[(self._low < 0) | (self.start <= 0) | self._powers.any(axis=0)] = 0
         self._anchors, self._on_ridge = self._powers.any(axis=1), self._powers.any(axis=0)
+        self._on_ridge |= linear & ~self._anchors
         self._widths = np.array([np.ptp(p.from_normal(np.array([-0.5, 0.5]))) for p in priors])
 
     def _ridge_units(self, x: Array) -> Array:

@@ -9,9 +9,11 @@ import numpy as np
 from barelens.core.arrays import Array, BoolArray
 from barelens.sampling.convergence import kish_size
 
-_FREEDOM = 12
-_WIDE_FREEDOM, _WIDE_SCALE, _WIDE_SHARE = 4, 1.3, 0.1
+_FREEDOM = 20
+_WIDE_FREEDOM, _WIDE_SCALE, _WIDE_SHARE = 4, 1.3, 0.06
 """A share of the draws is wider and has heavier tails, to find what the fit has missed."""
+_STRETCH, _STRETCHED_SHARE = 3.0, 0.25
+"""Another share is stretched along one axis, which follows a ridge without leaving it."""
 _SIGNIFICANCE = 3.0
 """A term of the fit is kept if its square is this many times its variance."""
 _MOST_COMPONENTS = 10
@@ -44,11 +46,11 @@ class Component:
         return cls(centre, root, np.zeros((_count_terms(size), size)), np.zeros((1 + size, size)))
 
     def to_sphere(self, points: Array) -> tuple[Array, Array]:
-        """Return |u|² and ln |∂u/∂point|, each (n,)."""
+        """Return u (n, d) and ln |∂u/∂point| (n,)."""
         z = (points - self.centre) @ np.linalg.inv(self.root).T
         ln_scales = self._ln_scales(z)
         u = (z - _terms(z) @ self.bends) * np.exp(-ln_scales)
-        return np.vecdot(u, u), -ln_scales.sum(axis=1) - np.linalg.slogdet(self.root)[1]
+        return u, -ln_scales.sum(axis=1) - np.linalg.slogdet(self.root)[1]
 
     def from_sphere(self, u: Array) -> Array:
         """Return the points (n, d) that `u` (n, d) maps to."""
@@ -79,13 +81,24 @@ def _terms_of(z: Array, i: int) -> Array:
 def _terms(z: Array) -> Array:
     """Return 1, z₀, z₀², z₁, z₀z₁, z₁², ...: the terms up to z_i come before any of z_{i+1}."""
     z = z.clip(-_REACH, _REACH)
-    return np.column_stack([np.ones(len(z)), *(_terms_of(z, i) for i in range(z.shape[1]))])
+    return np.hstack([np.ones((len(z), 1)), *(_terms_of(z, i) for i in range(z.shape[1]))])
 
 
 def _ln_student(squares: Array, size: int, freedom: float, scale: float = 1.0) -> Array:
     power = (freedom + size) / 2
     ln_norm = lgamma(power) - lgamma(freedom / 2) - size / 2 * np.log(freedom * np.pi * scale**2)
     return np.asarray(ln_norm - power * np.log1p(squares / (freedom * scale**2)))
+
+
+def _ln_base(u: Array) -> Array:
+    """Return the ln density (n,) of the distribution that every component maps."""
+    size, squares = u.shape[1], np.vecdot(u, u)
+    wide = _ln_student(squares, size, _WIDE_FREEDOM, _WIDE_SCALE)
+    core = np.exp(_ln_student(squares, size, _FREEDOM + size) - wide)
+    shrunk = squares[:, None] - (1 - _STRETCH**-2) * u**2
+    stretched = np.exp(_ln_student(shrunk, size, _FREEDOM + size) - wide[:, None]) / _STRETCH
+    rest = (1 - _WIDE_SHARE - _STRETCHED_SHARE) * core + _STRETCHED_SHARE * stretched.mean(axis=1)
+    return np.asarray(wide + np.log(_WIDE_SHARE + rest))
 
 
 @dataclass(frozen=True)
@@ -98,10 +111,12 @@ class Proposal:
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Return (count, d) points."""
         size = len(self.components[0].centre)
-        wide = rng.random(count) < _WIDE_SHARE
+        kind = rng.random(count)
+        wide, stretched = kind < _WIDE_SHARE, np.flatnonzero(kind > 1 - _STRETCHED_SHARE)
         freedom = np.where(wide, _WIDE_FREEDOM, _FREEDOM + size)
         radii = np.where(wide, _WIDE_SCALE, 1) * np.sqrt(freedom / rng.chisquare(freedom))
         points = radii[:, None] * rng.standard_normal((count, size))
+        points[stretched, rng.integers(size, size=len(stretched))] *= _STRETCH
         chosen = rng.choice(len(self.shares), count, p=self.shares)
         for index, component in enumerate(self.components):
             points[chosen == index] = component.from_sphere(points[chosen == index])
@@ -111,12 +126,21 @@ class Proposal:
         """Return the ln density (n,) at points (n, d)."""
         return np.asarray(np.logaddexp.reduce(self._ln_parts(points), axis=0))
 
+    def local_root(self, point: Array) -> Array:
+        """Return a root (d, d) of the covariance that the proposal has around `point`."""
+        component = self.components[int(self._ln_parts(point[None]).argmax())]
+        u = component.to_sphere(point[None])[0]
+        return 1e4 * (component.from_sphere(u + 1e-4 * np.eye(len(point))) - point).T
+
+    def extended(self, components: list[Component], share: float) -> "Proposal":
+        """Return the proposal with more `components`, each with about this `share`."""
+        shares = np.append(self.shares, [share] * len(components))
+        return Proposal(self.components + components, shares / shares.sum())
+
     def _ln_parts(self, points: Array) -> Array:
-        size = points.shape[1]
-        squares, ln_jacobians = np.stack([c.to_sphere(points) for c in self.components], axis=1)
-        core = np.log1p(-_WIDE_SHARE) + _ln_student(squares, size, _FREEDOM + size)
-        wide = np.log(_WIDE_SHARE) + _ln_student(squares, size, _WIDE_FREEDOM, _WIDE_SCALE)
-        return np.asarray(np.log(self.shares)[:, None] + ln_jacobians + np.logaddexp(core, wide))
+        mapped = (component.to_sphere(points) for component in self.components)
+        parts = [_ln_base(u) + ln_jacobian for u, ln_jacobian in mapped]
+        return np.asarray(np.log(self.shares)[:, None] + parts)
 
     def refit(self, points: Array, ln_weights: Array) -> "Proposal":
         """Return the proposal after a few steps of expectation-maximisation on weighted points.
@@ -124,7 +148,7 @@ class Proposal:
         Components split as the points allow. One whose peak has not been weighed well yet keeps a
         share of the draws, so that it is not lost.
         """
-        weights = np.exp(ln_weights - ln_weights.max())
+        weights = _thinned(np.exp(ln_weights - ln_weights.max()))
         used = weights > 0
         points, weights, proposal, size = points[used], weights[used], self, points.shape[1]
         for step in range(_STEPS):
@@ -146,6 +170,15 @@ class Proposal:
             fits = [_fit(points, parts[index], olds[index]) for index in alive]
             proposal = Proposal(fits, shares / shares.sum())
         return proposal
+
+
+def _thinned(weights: Array) -> Array:
+    """Return the weights with the lightest gathered onto a few of them, and the rest set to 0."""
+    unit = 0.2 * np.minimum(weights, np.quantile(weights, 0.99)).mean() + 1e-200
+    light = weights < unit
+    gathered = unit * np.diff(np.floor(np.cumsum(np.where(light, weights, 0)) / unit), prepend=0)
+    # The lightest are kept if few points have any weight, since a fit then flattens the weights.
+    return np.where(light, gathered, weights) if kish_size(weights) > 300 else weights
 
 
 def _split(points: Array, weights: Array, component: Component) -> Array:

@@ -5,7 +5,10 @@ path whatever its goal, so a longer run begins with the calls of a shorter one.
 """
 
 from collections.abc import Generator, Iterator, Sequence
+import itertools
+from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from pydantic import Field
@@ -15,13 +18,14 @@ from barelens.core.errors import InputError
 from barelens.core.options import Options
 from barelens.sampling.convergence import (
     Convergence,
-    kish_size,
     markov_convergence,
     weighted_convergence,
 )
 from barelens.sampling.coordinates import Coordinates, Prior, Ridges
 from barelens.sampling.markov import Walkers, bridge_evidence
-from barelens.sampling.peaks import Peak, find_peaks, latin_hypercube
+from barelens.sampling.peaks import find_peaks
+from barelens.sampling.climb import Peak
+from barelens.sampling.tails import find_missed_tails
 from barelens.sampling.proposal import Component, Proposal
 from barelens.sampling.target import Draws, Evaluate, Target, join
 
@@ -32,6 +36,11 @@ _PATIENCE = 0.7
 _MOST_FITTING = 4000
 """Calls for each parameter, and for four more, after which Markov chains take over."""
 DEBUG = False
+_MEMORY = 4
+_CURVED, _NEW = 0.25, 0.06
+_CLEAR = 0.3
+_BOOST = 0.3
+_TAIL = 0.6
 
 
 class SamplerOptions(Options):
@@ -80,7 +89,8 @@ class Run:
     ) -> None:
         self.target = Target(evaluate, columns, options.max_calls)
         self._options, self._size = options, len(priors)
-        self._plain, self._space = Coordinates(priors), Coordinates(priors, ridges)
+        self._space, self._curved = Coordinates(priors), False
+        self._ridges = ridges
         self._rng = np.random.default_rng(seed)
 
     def __iter__(self) -> Iterator[Sample]:
@@ -88,88 +98,82 @@ class Run:
         for sample in self._samples():
             yield sample
             state = sample.convergence
-            if self.target.exhausted or (state.converged and state.effective_samples.min() >= goal):
+            if self.target.exhausted or (state.converged and _worth(state) >= goal):
                 return
 
     def _samples(self) -> Iterator[Sample]:
-        proposal, pool, attempt = self._search(), _Pool(), 0
-        while True:
-            draws = yield from self._importance(proposal, attempt)
-            ln_weights = pool.add(proposal, draws)
-            proposal, attempt = proposal.refit(pool.draws.coordinates, ln_weights), attempt + 1
-            if len(pool.draws) > _MOST_FITTING * (self._size + 4):
-                yield from self._markov(proposal, pool.draws, ln_weights, attempt)
+        proposal, searched = self._search(), self.target.calls
+        stages: deque[tuple[Proposal, Draws]] = deque(maxlen=_MEMORY)
+        for attempt in itertools.count():
+            draws, missed = yield from self._importance(proposal, attempt)
+            stages.append((proposal, draws))
+            pool, ln_weights = _pooled(stages)
+            ln_weights = _toward_tails(pool, ln_weights)
+            proposal = proposal.refit(pool.coordinates, ln_weights)
+            proposal = proposal.extended([Component.straight(p.centre, p.root) for p in missed], _NEW)
+            if self.target.calls - searched > _MOST_FITTING * (self._size + 4):
+                yield from self._markov(proposal, pool, ln_weights, attempt + 1)
+
+    def _density(self, space: Coordinates, points: Array) -> Array:
+        """Return ln P for a climb, which −inf ends once the calls are used up."""
+        if self.target.exhausted:
+            return np.full(len(points), -np.inf)
+        return self.target(space, points).ln_density
 
     def _search(self) -> Proposal:
-        """Return the first proposal, with a component at each peak."""
-        options, size = self._options, self._size
-
-        def density(points: Array) -> Array:
-            if self.target.exhausted:  # This ends every climb.
-                return np.full(len(points), -np.inf)
-            return self.target(self._plain, points).ln_density
-
-        start = self._plain.forward(self._plain.start[None]).clip(-3, 3)
-        wanted, tries = options.walkers if options.explore else 1, start
-        found = self.target(self._plain, start)
-        for reach in (1, 1, 1, 0.3, 0.1, 0.03, 0.01):
-            if np.isfinite(found.ln_density).sum() >= wanted:
-                break
-            tries = latin_hypercube(options.walkers - 1, size, self._rng)
-            found = join([found, self.target(self._plain, start + reach * (tries - start))])
-        found = found[np.isfinite(found.ln_density)][:wanted]
-        if not len(found):
-            raise InputError("the posterior is zero all around the starting values")
-        peaks = find_peaks(density, found.coordinates, found.ln_density)
+        """Choose the coordinates, and return the first proposal, with a component at each peak."""
+        plain, climbers = self._space, self._options.walkers if self._options.explore else 1
+        start = plain.forward(plain.start[None])[0].clip(-3, 3)
+        peaks = find_peaks(partial(self._density, plain), start, climbers, self._rng)
         if DEBUG:
-            print(
-                "peaks",
-                self.target.calls,
-                [(round(p.height, 1), round(p.ln_mass, 1)) for p in peaks],
-            )
+            print("peaks", self.target.calls, np.round([(p.height, p.ln_mass) for p in peaks], 1).tolist())
+        # The stretch of a range's ends would bend a narrow posterior that never comes near them.
+        warps = [np.linalg.norm(p.root, axis=1) * (np.abs(p.centre) + 0.8) for p in peaks]
+        self._space = Coordinates(plain.priors, self._ridges, np.max(warps, axis=0) < _CLEAR)
+        components = []
+        for peak in peaks:
+            near = peak.centre + 1e-3 * np.vstack([np.zeros(self._size), peak.root.T])
+            moved = self._space.forward(plain.inverse(near)[0])
+            components.append(Component.straight(moved[0], 1e3 * (moved[1:] - moved[0]).T))
         masses = np.array([peak.ln_mass for peak in peaks])
         shares = np.exp((masses - masses.max()) / 2) + 0.2
-        return Proposal([self._component(peak) for peak in peaks], shares / shares.sum())
+        return Proposal(components, shares / shares.sum())
 
-    def _component(self, peak: Peak) -> Component:
-        """Return a peak's Gaussian, in the coordinates that straighten the ridges."""
-        points = peak.centre + 1e-3 * np.vstack([np.zeros(self._size), peak.root.T])
-        moved = self._space.forward(self._plain.inverse(points)[0])
-        return Component.straight(moved[0], 1e3 * (moved[1:] - moved[0]).T)
+    def _importance(
+        self, proposal: Proposal, attempt: int
+    ) -> Generator[Sample, None, tuple[Draws, list[Peak]]]:
+        """Draw from one proposal for as long as a new fit would not pay.
 
-    def _importance(self, proposal: Proposal, attempt: int) -> Generator[Sample, None, Draws]:
-        """Draw from one proposal for as long as a new fit would not pay; return all its draws."""
-        spent, parts, ln_weights = self.target.calls, [], np.empty(0)
-        count, patience = max(100 + 25 * self._size, spent // 4), _PATIENCE
-        if self.target.exhausted:  # Too few to pass for converged, if the search was cut short.
+        Return all its draws, and the tails that it was found to miss.
+        """
+        parts, ln_weights, made = [], np.empty(0), 0
+        count, patience = max(100 + 25 * self._size, self.target.calls // 4), _PATIENCE
+        if self.target.exhausted:  # Too few to pass for converged, as the search was cut short.
             count = 100
         while True:
+            made -= self.target.calls
             parts.append(self.target(self._space, points := proposal.draw(count, self._rng)))
+            made += self.target.calls
             ln_weights = np.append(ln_weights, parts[-1].ln_density - proposal.ln_density(points))
             if not np.isfinite(ln_weights).any():
                 raise InputError("the posterior is zero almost everywhere around its peak")
-            effective = kish_size(np.exp(ln_weights - ln_weights.max()))
-            made = self.target.calls - spent
-            remaining = (_USUAL_GOAL / effective - 1) * made
-            saving = remaining - _USUAL_GOAL / _BEST_EFFICIENCY
+            draws = join(parts)
+            sample = _weighted_sample(attempt, draws, ln_weights)
+            worth = max(_worth(sample.convergence), 1)
+            saving = (_USUAL_GOAL / worth - 1) * made - _USUAL_GOAL / _BEST_EFFICIENCY
             poor = saving > patience * self.target.calls
+            self._curved |= worth < _CURVED * made
+            missed = []
+            if self._curved and not poor and len(parts) == 1:
+                density = partial(self._density, self._space)
+                missed = find_missed_tails(density, proposal, draws.coordinates, ln_weights)
             if DEBUG and (poor or len(parts) == 1):
-                print(
-                    attempt,
-                    self.target.calls,
-                    len(proposal.shares),
-                    len(ln_weights),
-                    round(effective / made, 3),
-                    poor,
-                )
-            if poor and not self.target.exhausted:
-                return join(parts)
-            sample = _weighted_sample(attempt, join(parts), ln_weights)
+                print(attempt, self.target.calls, len(proposal.shares), made, round(worth / made, 3), poor, len(missed))
+            if (poor or missed) and not self.target.exhausted:
+                return draws, missed
             yield sample
-            if effective > _USUAL_GOAL and not sample.convergence.converged:
-                if DEBUG:
-                    print(self.target.calls, sample.convergence.problem)
-                return join(parts)
+            if worth > _USUAL_GOAL and not sample.convergence.converged:
+                return draws, []
             count, patience = max(200, len(ln_weights) // 12), 1.5 * _PATIENCE
 
     def _markov(
@@ -197,6 +201,12 @@ class Run:
             yield Sample(attempt, rows, np.zeros(len(rows)), state, evidence)
 
 
+def _worth(state: Convergence) -> float:
+    """Return the effective samples that count toward a goal; poor tails lower them."""
+    tail = 0.0 if state.tail_samples is None else state.tail_samples.min()
+    return float(min(state.effective_samples.min(), tail / _TAIL))
+
+
 def _weighted_sample(attempt: int, draws: Draws, ln_weights: Array) -> Sample:
     weights, kept = np.exp(ln_weights - ln_weights.max()), np.isfinite(ln_weights)
     size = draws.coordinates.shape[1]
@@ -208,22 +218,16 @@ def _weighted_sample(attempt: int, draws: Draws, ln_weights: Array) -> Sample:
     return Sample(attempt, draws.rows[kept], ln_weights[kept], state, evidence)
 
 
-class _Pool:
-    """The draws of all proposals so far, weighted as draws of their mixture. They only train."""
+def _toward_tails(draws: Draws, ln_weights: Array) -> Array:
+    """Return weights for a posterior with heavier tails, so that a fit reaches past the true ones."""
+    weights = np.exp((ln_weights - ln_weights.max()))
+    typical = np.average(draws.ln_density[weights > 0], weights=weights[weights > 0])
+    return np.asarray(ln_weights + _BOOST * (typical - draws.ln_density).clip(0, 8))
 
-    def __init__(self) -> None:
-        self._stages: list[tuple[Proposal, Draws]] = []
-        self._ln_mixture = np.empty(0)
 
-    def add(self, proposal: Proposal, draws: Draws) -> Array:
-        """Take one proposal's draws, and return the ln weights of all."""
-        earlier = np.full(len(draws), -np.inf)
-        for old, its_draws in self._stages:
-            earlier = np.logaddexp(
-                earlier, np.log(len(its_draws)) + old.ln_density(draws.coordinates)
-            )
-        self._stages.append((proposal, draws))
-        self.draws = join([each for _, each in self._stages])
-        newest = np.log(len(draws)) + proposal.ln_density(self.draws.coordinates)
-        self._ln_mixture = np.logaddexp(np.append(self._ln_mixture, earlier), newest)
-        return np.asarray(self.draws.ln_density - self._ln_mixture)
+def _pooled(stages: Sequence[tuple[Proposal, Draws]]) -> tuple[Draws, Array]:
+    """Return the draws of several proposals, and their ln weights as draws of their mixture."""
+    draws = join([each for _, each in stages])
+    draws = draws[np.isfinite(draws.ln_density)]
+    ln_parts = [np.log(len(each)) + q.ln_density(draws.coordinates) for q, each in stages]
+    return draws, draws.ln_density - np.logaddexp.reduce(ln_parts, axis=0)
