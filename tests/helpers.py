@@ -12,12 +12,13 @@ from barelens.cells.grid import CellGeometry, Cells
 from barelens.cells.response import AmplitudeModel
 from barelens.cli.main import main
 from barelens.core.gaussian import Gaussian
+from barelens.framework.launch import load_pipeline
+from barelens.lensing.data_vector import DataVector
 from barelens.lensing.grid import Grid
-from barelens.lensing.lightcone import Sightline
-from barelens.lensing.shear import ShearModel
+from barelens.lensing.two_point import TwoPointModel
 from barelens.simulation.mock import preset
 from barelens.universe.boltzmann import cached_universe
-from barelens.universe.cosmology import FIDUCIAL_ALIGNMENT, Cosmology
+from barelens.universe.cosmology import TAYLOR_ALIGNMENT, Cosmology
 
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[1]
@@ -29,6 +30,14 @@ ONLY_SIGMA_8 = {
     "cosmological_parameters.n_s": 0.967,
 }
 """Values for which a table needs only one transfer function."""
+TAYLOR_LCDM = {
+    "pipeline.values": "values/taylor_cosmology.ini",
+    "pipeline.priors": "priors/taylor_cosmology.ini",
+    "cosmology.nonlinear": "takahashi",
+}
+"""The cosmological model of which the simulated surveys are mocks."""
+NINE = {"fiducial.base": "taylor", "cells.compression": "adaptive"}
+"""Nine amplitudes on that model."""
 
 
 @cache
@@ -51,16 +60,38 @@ def ccl_cosmology(omega_k=0.0):
     )
 
 
+def two_point_model(survey, resolution=1):
+    return TwoPointModel(DataVector.from_survey(survey, Grid(resolution)).observables)
+
+
 def amplitude_model(survey=None, resolution=1, universe=None, **geometry):
-    survey, grid = survey or simulated(), Grid(resolution)
-    shear = ShearModel(survey.points, survey.sources, grid)
-    return AmplitudeModel(
-        Cells(CellGeometry(**geometry), grid),
-        shear,
-        shear.sources(shear.galaxies.shares()),
-        Sightline.of(universe or cached_universe(Cosmology()), grid),
-        FIDUCIAL_ALIGNMENT,
-    )
+    model = two_point_model(survey or simulated(), resolution)
+    cells = Cells(CellGeometry(**geometry), model.grid)
+    return AmplitudeModel(cells, model, universe or cached_universe(Cosmology()), TAYLOR_ALIGNMENT)
+
+
+def spectra(model, alignment, cone=None):
+    """Return C(ℓ) of each pair of an `amplitude_model`."""
+    cone = cone or model.fiducial.unmoved
+    return model.two_point.spectra(model.universe, cone, [alignment]).matter
+
+
+def nine(options=None, values=None):
+    """Set up the reconstruction of `NINE` amplitudes."""
+    return load_pipeline("reconstruct", NINE | (options or {}), values)
+
+
+def lcdm(name, options=None, values=None):
+    """Set up a pipeline that fits `TAYLOR_LCDM`."""
+    return load_pipeline(name, TAYLOR_LCDM | (options or {}), values)
+
+
+def analysis_of(pipeline):
+    return pipeline.barelens.analysis
+
+
+def ln_like(pipeline, **parameters):
+    return evaluate(pipeline, **parameters)["likelihoods", "2pt_like"]
 
 
 def noise_of(survey):

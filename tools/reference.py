@@ -14,6 +14,7 @@ from barelens.core.options import Options
 from barelens.framework import steps
 from barelens.framework.sampler import AutoEmceeSampler, SamplerOptions
 from barelens.framework.step import Step
+from barelens.universe.cosmology import Fiducial
 
 _TYPES = {"number": "real", "integer": "int", "boolean": "bool"}
 _INTRODUCTION = """\
@@ -38,8 +39,9 @@ def _flat(text: str | None) -> str:
 
 def _options(schema: type[Options]) -> dict[str, dict[str, Any]]:
     table = {}
+    implied = schema().model_dump() if schema is Fiducial else {}
     for name, entry in schema.model_json_schema()["properties"].items():
-        kind, default = entry.get("anyOf", [entry])[0], entry.get("default")
+        kind, default = entry.get("anyOf", [entry])[0], implied.get(name, entry.get("default"))
         choices = f" One of: {', '.join(map(str, kind['enum']))}." if "enum" in kind else ""
         if isinstance(default, list):
             default = " ".join(map(str, default))

@@ -13,7 +13,8 @@ explanation: Scale the lensing and alignment amplitudes, P(k, z) and the distanc
   amplitude, a_g is left out.
 params:
   k_cells:
-    meaning: Power cells along k, evenly spaced in ln k.
+    meaning: Power cells along k, evenly spaced in ln k. If it is not set, the full grid has 30 for data
+      whose signal-to-noise ratio is above 150.
     type: int
     default: 10
   z_cells:
@@ -21,7 +22,8 @@ params:
     type: int
     default: 10
   distance_cells:
-    meaning: Distance cells, spaced as `z_cells`; 0 fixes the distances.
+    meaning: Distance cells, spaced as `z_cells`; 0 fixes the distances. Under the smooth prior they are
+      only the intervals in which H(z) is tabulated and tested.
     type: int
     default: 10
   distance_kind:
@@ -42,10 +44,11 @@ params:
     type: real
     default: 2.0
   compression:
-    meaning: 'Merge cells into groups of equal information; keep principal components; or keep every cell,
-      with the power cells integrated out analytically under a smooth prior. One of: adaptive, pca, none.'
+    meaning: 'Keep every cell, with the power cells integrated out analytically under a smooth prior;
+      merge cells into groups of equal information; or keep principal components. If it is not set, an
+      option that belongs to one of the last two chooses it. One of: none, adaptive, pca.'
     type: str
-    default: adaptive
+    default: none
   power_groups:
     meaning: The number of power amplitudes of the adaptive grid.
     type: int
@@ -92,24 +95,63 @@ params:
       0.6 average to 1.
     type: real
     default: 0.5
+  distance_prior:
+    meaning: 'With no compression: ln(dr/dz) is a smooth field, or each distance cell is a parameter.
+      `comoving` cells are always independent. One of: smooth, independent.'
+    type: str
+    default: smooth
   distance_sigma:
-    meaning: With no compression, the standard deviation of each distance amplitude's prior.
+    meaning: The standard deviation of that field, or of each independent cell.
     type: real
     default: 0.2
+  distance_length:
+    meaning: The field's correlation length in ln(1 + z).
+    type: real
+    default: 1.0
+  distance_modes:
+    meaning: The number of the field's principal components that are sampled.
+    type: int
+    default: 4
+  ruler:
+    meaning: 'With no compression, the length that has its fiducial value, and so fixes the unit of length:
+      r(`ruler_redshift`), or the drag horizon, which is taken by itself beside a BAO likelihood. One
+      of: distance, drag_horizon, none.'
+    type: str
+    default: distance
+  ruler_redshift:
+    meaning: The redshift of that distance.
+    type: real
+    default: 0.8
+  cancel_volume:
+    meaning: With no compression, keep the volume of the cells' prior from pulling on the distances and
+      alignments. Without it, the likelihood is the plain integral over the cells.
+    type: bool
+    default: true
+  band_k_edges:
+    meaning: The k in 1/Mpc that divide the bands; each moves to the nearest edge of a cell. By default
+      they follow from the covariance. A single 0 leaves k undivided.
+    type: str
+    default: ''
+  band_z_edges:
+    meaning: The same in redshift.
+    type: str
+    default: ''
 inputs:
   amplitudes:
-    a_g:
-      meaning: Ωm H0² over its fiducial value
     a_ia:
-      meaning: A_I over its fiducial value, unless intrinsic_alignment_parameters/A is given
+      meaning: A_I over the fiducial's, or 1 + A_I if that is 0, for one survey
+    distance_mode_i:
+      meaning: Principal component i of the smooth distances (none)
+    r_zi:
+      meaning: Amplitude of independent distance cell i (none)
+    a_g:
+      meaning: Ωm H0² over its fiducial value (adaptive)
     power_i:
       meaning: Amplitude of power group i (adaptive)
     distance_i:
       meaning: Amplitude of distance group i (adaptive)
     pc_i:
       meaning: 1 plus the coefficient of principal component i (pca)
-    r_zi:
-      meaning: Amplitude of distance cell i (none)
   smoothness:
     ln_strength:
       meaning: ln of `strength`, if inferred (none)
@@ -121,11 +163,20 @@ inputs:
       meaning: ln of the k in 1/Mpc above which cells are free, with `onset`
 outputs:
   barelens:
-    lightcone:
-      meaning: Lens planes, source distances and P(ℓ/r)
+    amplitudes:
+      meaning: The factors on Ωm H0², the distances and P
+  expansion:
+    h:
+      meaning: H over the fiducial's at z = (0.25, 0.5, 1.0, 1.5); kept in the chain
   intrinsic_alignment_parameters:
     a:
-      meaning: The physical A_I, unless it is given
+      meaning: The physical A_I, if it follows from a_ia
+  distances:
+    d_m:
+      meaning: 'Beside another project''s module: the whole section, after the cells'
+  matter_power_nl:
+    p_k:
+      meaning: Likewise; cells that are integrated out count as 1
   likelihoods:
     amplitude_prior_like:
       meaning: −∞ if principal components put a cell out of range

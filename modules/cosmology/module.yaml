@@ -16,13 +16,12 @@ params:
     type: str
     default: table
   nonlinear:
-    meaning: 'takahashi (halofit), mead2020 or mead2020_feedback (HMcode-2020). One of: takahashi, mead2020,
-      mead2020_feedback.'
+    meaning: 'takahashi (halofit), mead2020 or mead2020_feedback (HMcode-2020). The shipped pipelines
+      set the last. One of: takahashi, mead2020, mead2020_feedback.'
     type: str
     default: takahashi
   standard_sections:
-    meaning: Pass the model on in the standard library's sections, which other modules may then change.
-      It costs a few milliseconds per sample.
+    meaning: Write the standard library's sections, as is done anyway beside another project's module.
     type: bool
     default: false
   distances_only:
@@ -60,8 +59,18 @@ outputs:
   barelens:
     universe:
       meaning: The model's tables
+  distances:
+    d_m:
+      meaning: 'Beside another project''s module: the whole section, with rs_zdrag and mu'
+  matter_power_nl:
+    p_k:
+      meaning: Likewise, in (Mpc/h)³ on z and k_h
+  matter_power_lin:
+    p_k:
+      meaning: 'Likewise: today''s spectrum times the square of the growth factor'
+  growth_parameters:
+    d_z:
+      meaning: Likewise, with f_z
   cosmological_parameters:
     sigma_8:
-      meaning: σ8, if it was not given
-    s_8:
-      meaning: σ8 √(Ωm/0.3), if it was not given
+      meaning: σ8, S8 and the other parameters that are not there yet

@@ -8,29 +8,28 @@ attribution:
 cite:
 - Taylor et al., arXiv:1810.10552
 - Sun et al., arXiv:2210.13717
-explanation: Run CAMB once, or read its cached result, for the cosmology that the amplitudes scale. It
-  is the same for every sample, so later modules take it at set-up.
+explanation: Run CAMB once, or read its cached result, for the cosmology that the amplitudes scale.
 params:
   omega_m:
     meaning: Density of matter today, with baryons and massive neutrinos.
     type: real
-    default: 0.255
+    default: 0.3166
   h0:
     meaning: H0 / (100 km/s/Mpc).
     type: real
-    default: 0.717
+    default: 0.6726
   omega_b:
     meaning: Density of baryons today.
     type: real
-    default: 0.0437
+    default: 0.0494
   n_s:
     meaning: Slope of the primordial spectrum.
     type: real
-    default: 0.967
+    default: 0.9649
   sigma_8:
     meaning: Amplitude as σ8; 0.794 if no amplitude is given.
     type: real
-    default: ''
+    default: 0.8118
   s_8:
     meaning: Amplitude as σ8 √(Ωm/0.3).
     type: real
@@ -50,7 +49,7 @@ params:
   mnu:
     meaning: Sum of the neutrino masses in eV, held by one species.
     type: real
-    default: 0.0
+    default: 0.06
   omega_k:
     meaning: Curvature; positive is open.
     type: real
@@ -58,14 +57,34 @@ params:
   nonlinear:
     meaning: 'Halofit, or HMcode-2020 without or with feedback. One of: takahashi, mead2020, mead2020_feedback.'
     type: str
-    default: takahashi
+    default: mead2020
   logt_agn:
     meaning: HMcode's feedback strength, log10(T_AGN/K).
     type: real
     default: 7.8
+  base:
+    meaning: 'The source of whatever is not given: Planck 2018 with HMcode-2020, or Taylor et al. One
+      of: planck, taylor.'
+    type: str
+    default: planck
   alignment:
     meaning: The intrinsic alignment amplitude A_I.
     type: real
-    default: -1.18
+    default: 0.0
 inputs: {}
-outputs: {}
+outputs:
+  distances:
+    d_m:
+      meaning: 'Beside another project''s module: the whole section, with rs_zdrag and mu'
+  matter_power_nl:
+    p_k:
+      meaning: Likewise, in (Mpc/h)³ on z and k_h
+  matter_power_lin:
+    p_k:
+      meaning: 'Likewise: today''s spectrum times the square of the growth factor'
+  growth_parameters:
+    d_z:
+      meaning: Likewise, with f_z
+  cosmological_parameters:
+    sigma_8:
+      meaning: σ8, S8 and the other parameters that are not there yet

@@ -11,9 +11,12 @@ cite:
 explanation: Add the GI, IG and II terms of the non-linear alignment model (NLA), or of TATT.
 params: {}
 inputs:
+  barelens:
+    kernels:
+      meaning: From limber
   intrinsic_alignment_parameters:
     a:
-      meaning: The amplitude A_I; or a1
+      meaning: The amplitude A_I; or a1. Combined surveys add _NAME to the section
     alpha:
       meaning: It is multiplied by ((1 + z)/(1 + z0))^alpha; 0 by default; or alpha1
     z0:
@@ -26,12 +29,20 @@ inputs:
       meaning: 'TATT: the sources'' density bias'
   matter_power_lin:
     p_k:
-      meaning: For TATT, unless barelens computes the universe
+      meaning: For TATT, if another project's module has written or changed it
 outputs:
   barelens:
-    alignment_spectra:
-      meaning: GI + IG + II of each pair of bins, in NLA
-    tatt_power:
-      meaning: What TATT adds to the power of GI, of II and of its B modes
-    tatt_spectra:
-      meaning: What that adds to the E and B modes of each pair of bins
+    spectra:
+      meaning: C(ℓ) of each pair of bins, with all terms
+  shear_cl:
+    bin_i_j:
+      meaning: 'Beside another project''s module: GI + IG + II are added to it'
+  shear_cl_gi:
+    bin_i_j:
+      meaning: 'Likewise: lensing of bin i with alignment of bin j'
+  shear_cl_ii:
+    bin_i_j:
+      meaning: 'Likewise: II, for i ≥ j'
+  shear_cl_bb:
+    bin_i_j:
+      meaning: 'Likewise: with TATT, the B modes, for i ≥ j'

@@ -16,20 +16,35 @@ params:
     type: str
     default: simulated
   data_file:
-    meaning: Your own 2pt FITS, SACC or text file. It replaces the preset and inherits nothing from it.
+    meaning: Your own 2pt FITS, SACC or text file. It takes the place of `name = simulated`.
     type: str
     default: ''
+  preset_cuts:
+    meaning: Apply the preset's scale cuts. F drops them, and keeps all else of the preset.
+    type: bool
+    default: true
+  recognise_file:
+    meaning: Give a `data_file` that has the checksum of a preset's file that survey's bin edges and number
+      of simulations.
+    type: bool
+    default: true
   covariance_file:
     meaning: The covariance of a text `data_file`, as a square text table or a .npy file.
     type: str
     default: ''
   nz_file:
-    meaning: A text table of z and one column per bin. It replaces any n(z) in `data_file`.
+    meaning: A text or FITS table of z and one column per bin. It replaces any n(z) in `data_file`.
     type: str
     default: ''
   nz_extension:
-    meaning: The n(z) table of a 2pt FITS file, where the file is ambiguous or names one that it lacks.
+    meaning: The n(z) table of a FITS `nz_file`, or else of `data_file`, where the file is ambiguous or
+      names one that it lacks.
     type: str
+    default: ''
+  nz_outer_cells:
+    meaning: Keep the galaxies of a histogram that lie below its first centre and above its last. By default
+      they are kept, except in the presets' own n(z).
+    type: bool
     default: ''
   nz_section:
     meaning: A datablock section, such as nz_source, from which n(z) is taken at each sample.
@@ -55,7 +70,7 @@ params:
     default: ''
   angle_ranges:
     meaning: Written as `angle_range_<data set> = low high` for all pairs of one data set, or as `angle_range_<data
-      set>_<i>_<j>` for one pair. The most specific range holds.
+      set>_<i>_<j>` for one pair, by its bins or its SACC tracers. The most specific range holds.
     type: str
     default: ''
   cuts:
@@ -92,22 +107,28 @@ params:
     type: str
     default: ''
   nuisances:
-    meaning: 'What to do with the priors on Δz and m: add them to the covariance, sample them, or fix
-      the parameters at their means. A parameter in your values or priors file is always taken from there.
-      One of: analytic, sampled, fixed.'
+    meaning: 'What to do with the priors on Δz and m: integrate over them in each sample, sample them,
+      fix the parameters at their means, or add them to the covariance once, which lowers S8 by about
+      0.1σ. A parameter in your values or priors file is always taken from there. One of: analytic, sampled,
+      fixed, covariance.'
     type: str
     default: analytic
   alignment_slope:
-    meaning: 'The same for the redshift dependence of intrinsic alignments. By default it is sampled if
-      the survey''s own analysis frees it, or the model is TATT. One of: preset, analytic, sampled, fixed.'
+    meaning: 'The redshift dependence of intrinsic alignments; analytic adds it to the covariance. By
+      default it is sampled if the survey''s own analysis frees it, or the model is TATT. One of: preset,
+      analytic, sampled, fixed.'
     type: str
     default: preset
   alignment_model:
     meaning: 'nla, or tatt, which adds tidal torquing and density weighting. By default it is tatt if
-      your values file has its parameters, or if a cosmology is fitted and the survey''s own analysis
-      uses it. One of: preset, nla, tatt.'
+      your values file has its parameters, or the survey''s own analysis uses it. One of: preset, nla,
+      tatt.'
     type: str
     default: preset
+  shared_alignments:
+    meaning: Give combined surveys one alignment model and one set of its parameters.
+    type: bool
+    default: false
   resolution:
     meaning: Multiplies the density of every numerical grid.
     type: int
@@ -120,6 +141,9 @@ inputs:
     mi:
       meaning: Shear calibration of bin i, if sampled or given
 outputs:
+  nz_source:
+    bin_i:
+      meaning: 'Beside another project''s module: n(z) before any shift'
   likelihoods:
     shift_prior_like:
       meaning: The prior on sampled Δz, where it is correlated

@@ -18,6 +18,9 @@ outputs:
   likelihoods:
     2pt_like:
       meaning: ln L, without its constant
+  bands:
+    power:
+      meaning: A draw of the bands, given this sample; kept in the chain
   data_vector:
     2pt_chi2:
       meaning: χ² of 2pt_theory, with the Hartlap factor and analytic nuisances

@@ -12,7 +12,7 @@ from barelens.core.errors import InputError
 from barelens.universe.boltzmann import cached_universe
 from barelens.universe.cosmology import Cosmology
 from barelens.universe.universe import LN_K, Z
-from helpers import amplitude_model, delta_chi2, noise_of, simulated
+from helpers import amplitude_model, delta_chi2, noise_of, simulated, spectra
 
 
 def brute_force_spectra(geometry, amplitudes, ell, pair):
@@ -39,7 +39,7 @@ def brute_force_spectra(geometry, amplitudes, ell, pair):
         for each in n
     ]
     cells = amplitudes[geometry.power].reshape(geometry.z_cells, -1)
-    spectra = []
+    found = []
     for nu in ell + 0.5:
         k = nu / r
         a = cells[
@@ -47,8 +47,8 @@ def brute_force_spectra(geometry, amplitudes, ell, pair):
             np.searchsorted(geometry.k_edges[1:-1], k),
         ]
         power = a * np.exp(ln_power.ev(z_lens, np.log(k)))
-        spectra.append(-np.trapezoid(nu**3 / k**4 * w[0] * w[1] * power, k))
-    return np.array(spectra) * (ell + 2) * (ell + 1) * ell * (ell - 1) / (ell + 0.5) ** 4
+        found.append(-np.trapezoid(nu**3 / k**4 * w[0] * w[1] * power, k))
+    return np.array(found) * (ell + 2) * (ell + 1) * ell * (ell - 1) / (ell + 0.5) ** 4
 
 
 @pytest.mark.parametrize(("resolution", "tolerance"), [(1, 0.015), (4, 0.005)])
@@ -59,23 +59,17 @@ def test_perturbed_spectra_match_a_brute_force_integral(kind, resolution, tolera
     The error is largest at the few multipoles where an edge in k meets one in z inside a slab.
     """
     model = amplitude_model(resolution=resolution, distance_kind=kind)
-    geometry, shear = model.cells.geometry, model.shear
+    geometry, grid = model.cells.geometry, model.cells.grid
     amplitudes = np.random.default_rng(1).uniform(0.5, 1.5, 112)
     amplitudes[geometry.distance] = [2.2, 2.2, 2.2, 0.9, 0.6, 1.3, 0.7, 1, 1, 1]
-    z = np.linspace(0, 2, 200)
-    r = geometry.distances(
-        z, np.interp(z, Z, cached_universe(Cosmology()).distance), amplitudes[-10:]
-    )
-    assert (np.diff(r) < 0).any() == (kind == "comoving")
+    cone = model.cells.lightcone(model.fiducial, model.cells.amplitudes(amplitudes))
+    assert (np.diff(1 / cone.source_inverse) < 0).any() == (kind == "comoving")
 
-    cone = model.cells.perturb(model.fiducial, amplitudes)
-    ours = shear.spectra(
-        shear.weights(cone, model.sources, model.alignment(amplitudes[1])), cone.power
-    )
-    wanted = (shear.grid.ell > 10) & (shear.grid.ell < 1e4)
+    ours = spectra(model, model.alignments(amplitudes[1])[0], cone)
+    wanted = (grid.ell > 10) & (grid.ell < 1e4)
     for index in 0, 4, 20:
-        pair = shear.first[index], shear.second[index]
-        exact = brute_force_spectra(geometry, amplitudes, shear.grid.ell[wanted], pair)
+        pair = model.two_point.pairs[index]
+        exact = brute_force_spectra(geometry, amplitudes, grid.ell[wanted], pair)
         assert ours[index, wanted] == pytest.approx(exact, rel=tolerance, abs=0)
 
 
@@ -147,7 +141,7 @@ def test_a_models_amplitudes_reproduce_its_data(kind, limit):
         amplitude_model(distance_kind=kind),
         amplitude_model(universe=other).predict(np.ones(112)),
     )
-    theory = AmplitudeTheory.of(model, noise_of(simulated()), cached_universe(Cosmology()))
+    theory = AmplitudeTheory.of(model, noise_of(simulated()))
     through_cells = model.predict(theory.amplitudes(other, -1.18))
     print(kind, delta_chi2(simulated(), through_cells, exact))
     assert delta_chi2(simulated(), through_cells, exact) < limit

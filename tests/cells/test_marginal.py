@@ -1,13 +1,12 @@
-from dataclasses import replace
-
 import emcee
 import numpy as np
 import pytest
-from scipy.stats import kstest, multivariate_normal
+from scipy.stats import multivariate_normal
 
-from barelens.cells.departures import Departure, compare, departures
-from barelens.cells.marginal import MarginalLikelihood, PowerPrior, Smoothness
+from barelens.cells.departures import Departure, departures
+from barelens.cells.marginal import Conditional, MarginalLikelihood, informative_modes
 from barelens.cells.options import CellOptions
+from barelens.cells.prior import PowerPrior, Smoothness
 from barelens.core.arrays import midpoints
 from barelens.core.gaussian import Gaussian
 from helpers import amplitude_model, noise_of, simulated
@@ -15,9 +14,21 @@ from helpers import amplitude_model, noise_of, simulated
 SMOOTHNESS = Smoothness(0.3, 2.0, 1.0)
 
 
-def response_at(model, marginal, a_ia, distance):
-    cone = model.cells.place(model.fiducial, 1.0, np.array(distance))
-    return marginal.response(cone, model.shear.weights(cone, model.sources, model.alignment(a_ia)))
+def likelihood(model, noise, level, *, cancel_volume=False):
+    modes, prior = (
+        informative_modes(model, noise, tatt=False),
+        PowerPrior(model.cells.geometry, level),
+    )
+    return MarginalLikelihood(model, modes, prior, cancel_volume=cancel_volume)
+
+
+def linear_at(model, marginal, a_ia, distance):
+    ones = np.ones(model.cells.geometry.k_cells * model.cells.geometry.z_cells)
+    cone = model.cells.lightcone(
+        model.fiducial, model.cells.amplitudes(np.r_[1, 1, ones, distance])
+    )
+    spectra = model.two_point.spectra(model.universe, cone, model.alignments(a_ia))
+    return marginal.linearise(cone, spectra.weights, None, model.two_point.observe(spectra))
 
 
 def prior_covariance(geometry, level):
@@ -39,7 +50,7 @@ def prior_covariance(geometry, level):
 def test_the_marginal_is_the_gaussian_of_the_uncompressed_data(cells):
     model, survey = amplitude_model(z_cells=cells, k_cells=cells, distance_cells=2), simulated()
     geometry = model.cells.geometry
-    marginal = MarginalLikelihood(model, noise_of(survey), PowerPrior(geometry, 0.5))
+    marginal = likelihood(model, noise_of(survey), 0.5)
     scale = np.sqrt(np.diag(survey.covariance))
     for a_ia, distance in (1.0, [1, 1]), (-0.5, [1.2, 0.9]):
         columns = np.transpose(
@@ -50,14 +61,14 @@ def test_the_marginal_is_the_gaussian_of_the_uncompressed_data(cells):
         constant = multivariate_normal(cov=survey.covariance / np.outer(scale, scale)).logpdf(
             0 * scale
         )
-        ours = marginal.log_likelihood(response_at(model, marginal, a_ia, distance), SMOOTHNESS)
+        ours = marginal.log_likelihood(linear_at(model, marginal, a_ia, distance), SMOOTHNESS)
         assert ours == pytest.approx(exact.logpdf(survey.values / scale) - constant, abs=0.05)
 
 
 def test_the_analytic_route_matches_sampling_every_amplitude():
     model, survey = amplitude_model(z_cells=1, k_cells=3, distance_cells=1), simulated()
     noise = Gaussian(survey.values, survey.covariance)
-    marginal = MarginalLikelihood(model, noise, PowerPrior(model.cells.geometry, 0.2))
+    marginal = likelihood(model, noise, 0.2)
     precision = np.linalg.inv(prior_covariance(model.cells.geometry, 0.2))
 
     def ln_posterior(x):
@@ -72,13 +83,13 @@ def test_the_analytic_route_matches_sampling_every_amplitude():
     ln_weights, means, variances = [], [], []
     for a_ia in np.linspace(-3, 4, 22):
         for distance in np.linspace(0.8, 1.2, 13):
-            response = response_at(model, marginal, a_ia, [distance])
-            conditional = marginal.conditional(response, SMOOTHNESS)
+            response = linear_at(model, marginal, a_ia, [distance])
+            conditional = Conditional(response, marginal.prior, SMOOTHNESS)
             ln_weights.append(
                 marginal.log_likelihood(response, SMOOTHNESS) - (distance - 1) ** 2 / 0.005
             )
             means.append([a_ia, *conditional.mean, distance])
-            variances.append([0, *np.diag(conditional.covariance), 0])
+            variances.append([0, *conditional.variance, 0])
     weights = np.exp(ln_weights - np.max(ln_weights))
     mean = np.average(means, axis=0, weights=weights)
     sigma = np.sqrt(np.average((means - mean) ** 2 + variances, axis=0, weights=weights))
@@ -89,37 +100,30 @@ def test_the_analytic_route_matches_sampling_every_amplitude():
 def test_the_window_is_the_response_of_the_estimate_to_the_truth():
     model, truth = amplitude_model(distance_cells=0), np.random.default_rng(0).uniform(0, 2, 100)
     noise = Gaussian(model.predict(np.r_[1, 1, truth]), simulated().covariance)
-    marginal = MarginalLikelihood(model, noise, PowerPrior(model.cells.geometry, 0.5))
-    conditional = marginal.conditional(response_at(model, marginal, 1.0, []), SMOOTHNESS)
+    marginal = likelihood(model, noise, 0.5)
+    linear = linear_at(model, marginal, 1.0, [])
+    conditional = Conditional(linear, marginal.prior, SMOOTHNESS)
     # The response is held in single precision.
-    assert conditional.mean - 1 == pytest.approx(conditional.window @ (truth - 1), abs=1e-6)
-
-
-def test_the_test_of_a_true_model_is_calibrated_and_a_false_one_is_located():
-    geometry = {"z_cells": 3, "k_cells": 6, "distance_cells": 2}
-    model, options = amplitude_model(**geometry), CellOptions(**geometry)
-    covariance, ones = simulated().covariance / 400, np.ones(22)
-    draws = np.random.default_rng(0).multivariate_normal(
-        model.predict(ones), covariance, 60, method="cholesky"
+    assert conditional.mean - 1 == pytest.approx(
+        conditional.gain @ linear.response @ (truth - 1), abs=1e-6
     )
-    results = [compare(model, options, Gaussian(data, covariance)) for data in draws]
-    assert kstest([result.chi2 for result in results], "chi2", [results[0].modes]).pvalue > 0.01
-    assert max(result.regions[0].sigma for result in results) < 3
-    one_place = [d for r in results for d in r.regions if d.place == "P at 1 < k, all z"]
-    assert kstest([d.value / d.error for d in one_place], "norm").pvalue > 0.01
+    draws = conditional.draw(np.random.default_rng(0), 20_000)
+    assert draws.var(axis=0) == pytest.approx(conditional.variance, rel=0.05)
 
-    suppressed = np.r_[1, 1, np.tile([1, 1, 1, 1, 0.7, 0.7], 3), 1, 1]
-    false = replace(model, fiducial_alignment=2.0).predict(suppressed)
-    result = compare(model, options, Gaussian(false, covariance))
-    assert result.sigma > 5
-    assert result.regions[0].place == "P at 1 < k, all z"
-    assert result.regions[0].value == pytest.approx(-0.3, abs=0.02)
-    assert result.verdict.endswith("1 by region, 0 by cell.")
 
-    one_cell = model.predict(np.where(np.array(options.names) == "p_z1_k4", 1.2, 1.0))
-    result = compare(model, options, Gaussian(one_cell, covariance))
-    assert result.cells[0].place == "P at 0.32 < k < 1, z < 0.44"
-    assert result.verdict.endswith("0 by region, 1 by cell.")
+def test_the_priors_volume_does_not_pull_on_the_distances():
+    """On a precise, noiseless mock. The plain integral is the control."""
+    model = amplitude_model(distance_cells=2)
+    noise, slopes = Gaussian(model.predict(np.ones(104)), simulated().covariance / 1000), []
+    for cancel_volume in True, False:
+        marginal = likelihood(model, noise, 0.5, cancel_volume=cancel_volume)
+        below, centre, above = (
+            marginal.log_likelihood(linear_at(model, marginal, 1.0, [x, 1]), SMOOTHNESS)
+            for x in (0.99, 1, 1.01)
+        )
+        slopes.append(abs(above - below) / 2 / np.sqrt(2 * centre - above - below))
+    assert slopes[0] < 0.02
+    assert slopes[1] > 0.1
 
 
 def test_looking_in_many_places_costs_significance():

@@ -10,7 +10,7 @@ from barelens.cli.main import main
 from barelens.core.files import atomic_path
 from barelens.framework.launch import run_pipeline
 from barelens.survey.presets import MOCKS, PRESETS
-from helpers import BIN, ONLY_SIGMA_8, ROOT, barelens
+from helpers import BIN, ONLY_SIGMA_8, ROOT, TAYLOR_LCDM, barelens
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,10 @@ from helpers import BIN, ONLY_SIGMA_8, ROOT, barelens
         ("simulate -o m.fits --amplitudes r_z1=0", "must be positive"),
         ("simulate -o m.fits --cosmology omega=0.3", "no option omega"),
         ("release absent.txt -o r.npz", "absent.txt: no such chain"),
-        ("release values/cosmology.ini -o r.npz", "not the text chain"),
+        ("release values/cosmology.ini -o r.npz", "no pipeline with the survey module"),
+        ("release kids -o r.npz", "did you mean kids1000"),
+        ("simulate -o m.fits --survey nuisances=fixed", "a choice of the fit"),
+        ("simulate -o m.fits --alignment a3=1", "no alignment parameter a3"),
         ("compare pipelines", "no such chain"),
         ("report absent.txt -o report", "absent.txt"),
     ],
@@ -64,12 +67,14 @@ def test_an_interrupted_write_leaves_the_finished_file(tmp_path):
 
 
 def test_compare_accepts_the_true_model_and_rejects_another(work, capsys):
-    barelens("simulate -o m.fits --no-noise --cosmology sigma_8=0.95")
+    barelens("simulate -o m.fits --no-noise --cosmology sigma_8=0.97")
     run_pipeline(
-        "reconstruct", "chain.txt", {"survey.data_file": "m.fits", "autoemcee.max_calls": 1}
+        "reconstruct",
+        "chain.txt",
+        {"survey.data_file": "m.fits", "runtime.sampler": "maxlike", "maxlike.maxiter": 1},
     )
     overall = []
-    for model in "--cosmology sigma_8=0.95", "":
+    for model in "--cosmology sigma_8=0.97", "":
         capsys.readouterr()
         barelens(f"compare chain.txt {model}")
         overall.append(float(capsys.readouterr().out.splitlines()[0].split()[-1].rstrip("σ")))
@@ -78,7 +83,9 @@ def test_compare_accepts_the_true_model_and_rejects_another(work, capsys):
 
 
 def test_a_run_of_residuals_ends_by_naming_the_cells_that_depart(work, capsys):
-    barelens("simulate -o m.fits --area 20000 --no-noise --scale-power 0.6 1")
+    barelens(
+        "simulate -o m.fits --area 20000 --no-noise --scale-power 0.6 1 --cosmology base=taylor"
+    )
     options = {
         "survey.data_file": "m.fits",
         "cells.k_only": 3,
@@ -87,7 +94,7 @@ def test_a_run_of_residuals_ends_by_naming_the_cells_that_depart(work, capsys):
         "autoemcee.effective_samples": 400,
         "runtime.seed": 1,
     }
-    run_pipeline("residuals", "chain.txt", options, ONLY_SIGMA_8)
+    run_pipeline("residuals", "chain.txt", TAYLOR_LCDM | options, ONLY_SIGMA_8)
     cells = capsys.readouterr().out.rpartition("\ncell ")[2].splitlines()
     assert cells[1].startswith("P at 1 < k, all z")
     assert cells[-1].endswith(" 1 by cell.")

@@ -1,5 +1,6 @@
 """Working with other projects' modules through the standard library's sections."""
 
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,18 @@ import pytest
 
 import peer
 from barelens.core.errors import InputError
-from barelens.framework.launch import load_pipeline
-from barelens.framework.reference import generated_files
-from helpers import ONLY_SIGMA_8, ROOT, ccl_cosmology, delta_chi2, evaluate, simulated, theory
+from helpers import (
+    ONLY_SIGMA_8,
+    ROOT,
+    ccl_cosmology,
+    delta_chi2,
+    evaluate,
+    lcdm,
+    ln_like,
+    nine,
+    simulated,
+    theory,
+)
 
 TAIL = "limber intrinsic_alignment correlation two_point_likelihood"
 CAMB = {"cosmology.method": "camb"}
@@ -35,11 +45,11 @@ def execute(block):
     return {f"{name}.file": f"{name}.py"}
 
 
-def from_pyccl(z_max, omega_k=0.0, *, linear=False, options=None):
+def from_pyccl(z_max, omega_k=0.0, *, linear=False, options=None, k_max=100):
     cosmology, z, k_h = (
         ccl_cosmology(omega_k),
         np.linspace(0, z_max, 60),
-        np.geomspace(1e-4, 100, 500),
+        np.geomspace(1e-4, k_max, 500),
     )
     a = 1 / (1 + z)
     extra = {"linear": cosmology.linear_matter_power(k_h * 0.717, a) * 0.717**3} if linear else {}
@@ -57,12 +67,13 @@ def from_pyccl(z_max, omega_k=0.0, *, linear=False, options=None):
         },
     )
     options = {**module, **(options or {}), "pipeline.modules": f"survey boltzmann {TAIL}"}
-    return load_pipeline("direct", options, {"cosmological_parameters.omega_k": omega_k})
+    fixed = ONLY_SIGMA_8 | {"cosmological_parameters.sigma_8": 0.794}
+    return lcdm("direct", options, fixed | {"cosmological_parameters.omega_k": omega_k})
 
 
 @pytest.mark.parametrize("omega_k", [0.0, 0.2, -0.2])
 def test_another_module_can_supply_the_universe(work, omega_k):
-    ours = theory(load_pipeline("direct", CAMB, {"cosmological_parameters.omega_k": omega_k}))
+    ours = theory(lcdm("direct", CAMB, {"cosmological_parameters.omega_k": omega_k}))
     # The two codes' halofits treat curvature a little differently.
     assert delta_chi2(simulated(), ours, theory(from_pyccl(3.0, omega_k))) < (
         0.05 if omega_k else 0.002
@@ -71,7 +82,7 @@ def test_another_module_can_supply_the_universe(work, omega_k):
 
 def test_tatt_takes_another_modules_linear_spectrum(work):
     tatt = {"survey.alignment_model": "tatt"}
-    ours = theory(load_pipeline("direct", CAMB | tatt))
+    ours = theory(lcdm("direct", CAMB | tatt))
     assert delta_chi2(simulated(), ours, theory(from_pyccl(3.0, linear=True, options=tatt))) < 0.002
     with pytest.raises(InputError, match="need matter_power_lin"):
         from_pyccl(3.0, options=tatt)
@@ -80,12 +91,14 @@ def test_tatt_takes_another_modules_linear_spectrum(work):
 def test_a_power_spectrum_that_stops_short_is_refused(work):
     with pytest.raises(InputError, match="stop at z = 1, short of the sources"):
         from_pyccl(1.0)
+    with pytest.raises(InputError, match=r"to 1 h/Mpc, and these data see beyond"):
+        from_pyccl(3.0, k_max=1)
 
 
 def test_the_table_camb_and_the_standard_sections_agree_with_the_fiducial(work):
-    expected = theory(load_pipeline("reconstruct"))
+    expected = theory(nine())
     for options in {}, CAMB, {**CAMB, "cosmology.standard_sections": "T"}:
-        pipeline = load_pipeline("direct", options, ONLY_SIGMA_8)
+        pipeline = lcdm("direct", options, ONLY_SIGMA_8)
         assert delta_chi2(simulated(), theory(pipeline), expected) < 1e-3
         assert delta_chi2(simulated(), theory(pipeline, sigma_8=0.9), expected) > 10
 
@@ -101,19 +114,27 @@ def test_another_module_can_supply_the_redshift_distributions(work):
         "pipeline.modules": f"redshifts survey fiducial amplitude_cells {TAIL}",
         "survey.nz_section": "nz_source",
     }
-    shifted = theory(load_pipeline("reconstruct", {"survey.shift_mean": 0.05}))
-    assert delta_chi2(simulated(), theory(load_pipeline("reconstruct", options)), shifted) < 1e-3
+    shifted = theory(nine({"survey.shift_mean": 0.05}))
+    assert delta_chi2(simulated(), theory(nine(options)), shifted) < 1e-3
+    # Shifts and their priors apply to that n(z) as to any other.
+    more = {"survey.shift_sigma": 0.02}
+    theirs, ours = (
+        nine(more | each)
+        for each in (options | {"survey.shift_mean": 0.05}, {"survey.shift_mean": 0.1})
+    )
+    assert ln_like(theirs) == pytest.approx(ln_like(ours), abs=0.02)
 
 
 def test_exported_spectra_have_the_standard_layout(work):
     modules = "survey fiducial limber intrinsic_alignment export"
     options = {
         "pipeline.modules": modules,
+        "cells.compression": "",
         "export.ell_min": 10,
         "export.ell_max": 1e4,
         "export.n_ell": 9,
     }
-    block, cosmology = evaluate(load_pipeline("reconstruct", options)), ccl_cosmology()
+    block, cosmology = evaluate(nine(options)), ccl_cosmology()
     ell, (near, far) = block["shear_cl", "ell"], (simulated().sources[i] for i in (1, 5))
     shapes = peer.tracer(cosmology, near, shear=False, alignment=lambda z: -1.18)
     lensing_of_far = peer.spectrum(cosmology, peer.tracer(cosmology, far), shapes, ell)
@@ -125,5 +146,6 @@ def test_exported_spectra_have_the_standard_layout(work):
 
 
 def test_the_generated_reference_is_current():
+    generated_files = runpy.run_path(str(ROOT / "tools/reference.py"))["generated_files"]
     stale = [name for name, text in generated_files().items() if (ROOT / name).read_text() != text]
     assert not stale, "run `make reference`"

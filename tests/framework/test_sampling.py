@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from barelens.chains.convergence import markov_convergence
+from barelens.framework.replay import Replay
 
 from barelens.chains.chain import read_chain
-from barelens.chains.convergence import markov_convergence
 from barelens.core.errors import InputError
 from barelens.framework.launch import load_pipeline, run_pipeline
-from barelens.framework.replay import Replay
 from helpers import BIN, barelens, cosmosis, moments
 
 SMALL = {"cells.power_groups": 1, "cells.distance_groups": 1, "runtime.seed": 1}

@@ -1,6 +1,5 @@
 """TATT alignments, through the pipelines."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,18 +8,23 @@ import pytest
 from scipy.special import logsumexp
 
 import peer
-from barelens.chains.chain import read_chain
-from barelens.core.cache import digest
 from barelens.core.errors import InputError
-from barelens.framework.launch import load_pipeline, run_pipeline
-from barelens.framework.replay import Replay
-from barelens.framework.steps.two_point_likelihood import TwoPointStep
-from barelens.lensing.grid import Grid
-from barelens.lensing.shear import ShearModel
+from barelens.framework.launch import load_pipeline
+from barelens.lensing.windows import b_mode_sign
 from barelens.survey.load import SurveyOptions, load_survey
 from barelens.survey.survey import Statistic
 from barelens.survey.write import write_two_point
-from helpers import ONLY_SIGMA_8, ccl_cosmology, delta_chi2, evaluate, simulated, theory
+from helpers import (
+    ONLY_SIGMA_8,
+    analysis_of,
+    ccl_cosmology,
+    delta_chi2,
+    evaluate,
+    lcdm,
+    ln_like,
+    simulated,
+    theory,
+)
 
 TATT = {"survey.alignment_model": "tatt"}
 POINT = {"a": 1.0, "alpha": -1.0, "a2": -2.0, "alpha2": 2.0, "bias_ta": 1.5}
@@ -32,7 +36,7 @@ def alignment(**values):
 
 
 def direct(options=TATT, **values):
-    return load_pipeline("direct", options, alignment(**values))
+    return lcdm("direct", options, alignment(**values))
 
 
 def added(pipeline):
@@ -71,7 +75,7 @@ def test_decade_matches_pyccl_near_its_best_fit(work, public_data):
 
 def test_band_powers_see_no_b_modes():
     points = replace(simulated().points, statistic=np.resize(list(Statistic), 210))
-    signs = ShearModel(points, simulated().sources, Grid()).b_sign
+    signs = b_mode_sign(points)
     assert dict(zip(Statistic, signs[:3], strict=True)) == {
         Statistic.XI_PLUS: 1,
         Statistic.XI_MINUS: -1,
@@ -119,6 +123,7 @@ def test_the_standard_librarys_values_can_be_pasted(work):
     options = {
         "pipeline.values": "pasted.ini",
         "pipeline.priors": "",
+        "fiducial.base": "taylor",
         "pipeline.modules": f"{FIDUCIAL} correlation two_point_likelihood",
     }
     pasted = load_pipeline("direct", options)
@@ -126,11 +131,21 @@ def test_the_standard_librarys_values_can_be_pasted(work):
     assert delta_chi2(simulated(), theory(pasted), theory(direct(), **POINT)) < 1e-3
 
 
-def test_a_surveys_own_model_is_used_where_a_cosmology_is_fitted(own_tatt):
+def test_a_surveys_own_model_is_the_default(own_tatt):
     assert added(direct(own_tatt)) == ["alpha", "a2", "alpha2", "bias_ta"]
     assert added(direct({**own_tatt, "survey.alignment_model": "NLA"})) == ["alpha"]
     assert added(direct({**own_tatt, "survey.nuisances": "fixed"})) == []
-    assert not load_pipeline("reconstruct", own_tatt).barelens.last.correlation.has_tatt
+    assert analysis_of(load_pipeline("reconstruct", own_tatt)).alignment_models[0].tatt
+
+
+def test_a_reconstruction_has_the_tatt_of_its_fiducial(work):
+    values = {f"intrinsic_alignment_parameters.{name}": x for name, x in POINT.items()}
+    cells = load_pipeline(
+        "reconstruct",
+        {"fiducial.base": "taylor"},
+        values | {"intrinsic_alignment_parameters.z0": 0.62},
+    )
+    assert delta_chi2(simulated(), theory(cells), theory(direct(), **POINT)) < 1e-3
 
 
 def test_contradictions_are_refused(work):
@@ -138,63 +153,50 @@ def test_contradictions_are_refused(work):
         direct(A1=1.0)
     with pytest.raises(InputError, match="a2 belongs to TATT, but alignment_model = nla"):
         direct({"survey.alignment_model": "nla"}, A2=1.0)
-    with pytest.raises(InputError, match="which the cells do not give"):
-        load_pipeline("reconstruct", TATT)
 
 
 def test_analytic_shifts_move_the_tatt_terms_too(work):
-    """Leaving those terms out of the response is the control."""
     options = {**TATT, "survey.shift_sigma": "0.003 0 0 0 0 0"}
     sampled, analytic = direct({**options, "survey.nuisances": "sampled"}), direct(options)
     nodes, weights = np.polynomial.hermite_e.hermegauss(9)
     point = POINT | {"a2": -4.0, "alpha2": -1.0}
 
-    def ln_like(pipeline, **shift):
-        return evaluate(pipeline, **point, **shift)["likelihoods", "2pt_like"]
-
     exact = logsumexp(
-        [ln_like(sampled, bias_1=0.003 * x) for x in nodes],
+        [ln_like(sampled, **point, bias_1=0.003 * x) for x in nodes],
         b=weights / weights.sum(),
     )
-    assert ln_like(analytic) == pytest.approx(exact, abs=0.05)
-    analytic.barelens.last.correlation.alignment.tatt_power = lambda block: None
-    assert abs(ln_like(analytic) - exact) > 0.3
+    assert ln_like(analytic, **point) == pytest.approx(exact, abs=0.05)
+    assert abs(ln_like(sampled, **point) - exact) > 0.3
 
 
-def test_residual_cells_leave_the_tatt_terms_alone(work):
+def test_cells_leave_the_tatt_terms_alone(work):
     """So the terms may as well be taken from the data, which are then fitted with NLA."""
-    pipeline = load_pipeline("residuals", TATT, ONLY_SIGMA_8)
-    block, step = evaluate(pipeline, **POINT), pipeline.barelens.find(TwoPointStep)
-    survey = simulated()
-    less = replace(survey, values=survey.values - step.correlation.tatt_part(block))
+    tatt = analysis_of(lcdm("residuals", TATT, alignment(**POINT, z0=0.62)))
+    with_loops = tatt.evaluate(tatt.parameters.values())
+    less = replace(simulated(), values=simulated().values - with_loops.prediction.loops)
     write_two_point(less, Path("less.fits"))
-    nla = load_pipeline(
-        "residuals", {"survey.data_file": "less.fits"}, alignment(alpha=-1.0, z0=0.62)
+    nla = lcdm(
+        "residuals", {"survey.data_file": "less.fits"}, alignment(a=1.0, alpha=-1.0, z0=0.62)
     )
-    other, nla_step = evaluate(nla, a=1.0), nla.barelens.find(TwoPointStep)
-    assert block["likelihoods", "2pt_like"] == pytest.approx(other["likelihoods", "2pt_like"])
-    assert step.conditional(block, step.marginal).mean == pytest.approx(
-        nla_step.conditional(other, nla_step.marginal).mean
-    )
+    assert with_loops.log_likelihood == pytest.approx(ln_like(nla), abs=0.05)
 
 
-def test_a_chain_of_format_1_is_nla_and_resumes_as_such(own_tatt):
-    """Its record had no alignment_model, whatever the survey's own analysis used."""
-    options = {**own_tatt, "autoemcee.max_calls": 500, "autoemcee.explore": "F"}
-    nla, path = {**options, "survey.alignment_model": "nla"}, Path("chain.txt")
-    record = run_pipeline("direct", path, nla, ONLY_SIGMA_8).record
-    del record["steps"]["survey"]["options"]["alignment_model"]
-    model = json.dumps({key: record[key] for key in ("steps", "parameters", "foreign_modules")})
-    fingerprint = digest(json.loads(model, parse_float=lambda x: f"{float(x):.4g}"))
-    line = "## barelens_record = " + json.dumps(record | {"format": 1, "fingerprint": fingerprint})
-    lines = [line if x.startswith(line[:20]) else x for x in path.read_text().split("\n")]
-    path.write_text("\n".join(lines))
-
-    chain = read_chain(path)
-    assert added(Replay(chain).pipeline) == ["alpha"]
-    with pytest.raises(InputError, match="cannot resume"):
-        run_pipeline("direct", path, {**options, "runtime.resume": "T"}, ONLY_SIGMA_8)
-    longer = run_pipeline(
-        "direct", path, {**nla, "runtime.resume": "T", "autoemcee.max_calls": 1000}, ONLY_SIGMA_8
-    )
-    assert len(longer.weights) > len(chain.weights)
+def test_each_of_several_surveys_has_its_own_alignments(work, public_data):
+    public_data("kids1000_xipm.fits")
+    both, camb = {"survey.name": "kids1000 decade_ngc"}, {"cosmology.method": "camb"}
+    pipeline = direct(both | camb)
+    names = [f"{p.section.partition('parameters')[2]}/{p.name}" for p in pipeline.varied_params[1:]]
+    assert sorted(names) == [*(f"_decade_ngc/{n}" for n in sorted(POINT)), "_kids1000/a"]
+    vector = [
+        POINT[p.name] if "decade" in p.section else {"a": 0.3}.get(p.name, p.start)
+        for p in pipeline.varied_params
+    ]
+    alone = ln_like(direct(camb | {"survey.name": "kids1000"}), a=0.3)
+    alone += ln_like(direct(camb | {"survey.name": "decade_ngc"}), **POINT)
+    assert pipeline.likelihood(vector)[0] == pytest.approx(alone, abs=0.01)
+    assert added(direct(both | camb | {"survey.shared_alignments": "T"})) == [
+        "alpha",
+        "a2",
+        "alpha2",
+        "bias_ta",
+    ]

@@ -5,16 +5,15 @@ import pyccl
 import pytest
 
 import peer
+from barelens.lensing.alignment import Alignment
+from barelens.lensing.galaxies import Galaxies
 from barelens.lensing.grid import Grid
-from barelens.lensing.lightcone import Sightline
-from barelens.lensing.shear import ShearModel
-from barelens.lensing.tracers import Alignment, Galaxies
 from barelens.lensing.windows import multipole_matrix
 from barelens.survey.load import SurveyOptions, load_survey
 from barelens.survey.redshifts import from_samples
-from barelens.survey.survey import Points, Statistic, Window
+from barelens.survey.survey import NuisancePrior, Points, Statistic, Window
 from barelens.universe.convert import as_universe
-from helpers import amplitude_model, ccl_cosmology, delta_chi2, simulated
+from helpers import amplitude_model, ccl_cosmology, delta_chi2, simulated, spectra
 
 ELL = np.geomspace(10, 1e4, 25)
 
@@ -26,13 +25,9 @@ def test_each_term_agrees_with_pyccl(name, public_data):
     else:
         survey = simulated()
     model, cosmology = amplitude_model(survey), ccl_cosmology()
-    shear, cone = model.shear, model.fiducial.lightcone()
-    kernels = shear.kernels(cone, model.sources)
-    weights = [
-        shear.lensing_weights(cone, kernels),
-        *shear.alignment_weights(cone, kernels, model.sources, Alignment(-1.18)),
-    ]
-    ours = shear.spectra(np.array(weights), cone.power) @ multipole_matrix(shear.grid, ELL).T
+    minus, zero, plus = (spectra(model, Alignment(a)) for a in (1.18, 0.0, -1.18))
+    terms = zero, (plus - minus) / 2, (plus + minus) / 2 - zero
+    ours = np.array(terms) @ multipole_matrix(Grid(), ELL).T
 
     g = [peer.tracer(cosmology, nz) for nz in survey.sources]
     a = [
@@ -46,7 +41,7 @@ def test_each_term_agrees_with_pyccl(name, public_data):
                 + peer.spectrum(cosmology, a[i], g[j], ELL),
                 peer.spectrum(cosmology, a[i], a[j], ELL),
             ]
-            for i, j in zip(shear.first, shear.second, strict=True)
+            for i, j in model.two_point.pairs
         ],
         (1, 0, 2),
     )
@@ -62,11 +57,7 @@ def test_curved_models_agree_with_pyccl_and_differ_from_flat(omega_k):
     survey, cosmology = simulated(), ccl_cosmology(omega_k)
     universe = as_universe(cosmology)
     ours, as_if_flat = (
-        model.shear.spectra(
-            model.shear.weights(cone := model.fiducial.lightcone(), model.sources, Alignment()),
-            cone.power,
-        )[-1]
-        @ multipole_matrix(model.shear.grid, ELL).T
+        spectra(model, Alignment())[-1] @ multipole_matrix(Grid(), ELL).T
         for model in (amplitude_model(universe=u) for u in (universe, replace(universe, omega_k=0)))
     )
     # Brute force, with pyccl's curved distances: its own Limber integral takes k = ℓ/χ.
@@ -89,9 +80,11 @@ def test_curved_models_agree_with_pyccl_and_differ_from_flat(omega_k):
 
 
 def test_des_y1_with_a_sloped_alignment_agrees_with_pyccl(public_data):
-    survey = load_survey(SurveyOptions(data_file=public_data("des_y1_3x2pt.sacc.fits")))
+    survey = load_survey(
+        SurveyOptions(data_file=public_data("des_y1_3x2pt.sacc.fits"), recognise_file=False)
+    )
     model, alignment = amplitude_model(survey), Alignment(1.3, alpha=2.0, z0=0.62)
-    ours = model.shear.predict(model.fiducial.lightcone(), model.sources, alignment)
+    ours = model.two_point.predict(model.universe, [alignment]).theory
     theirs = peer.predict(ccl_cosmology(), survey, lambda z: 1.3 * ((1 + z) / 1.62) ** 2)
     print("Δχ²", delta_chi2(survey, ours, theirs))
     assert delta_chi2(survey, ours, theirs) < 0.05
@@ -116,13 +109,31 @@ def test_band_powers_agree_with_pyccl():
     assert delta_chi2(survey, ours, theirs) < 0.05
 
 
+def one_bin(nz):
+    fixed, survey = NuisancePrior.zero(1), simulated().select(simulated().points.bins[:, 1] == 0)
+    return replace(survey, sources=(nz,), shift=fixed, calibration=fixed)
+
+
+@pytest.mark.parametrize("sigma", [0.0005, 0.002, 0.01])
+@pytest.mark.parametrize("centre", [0.3, 0.5, 0.507, 1.1])
+def test_the_alignments_of_a_spike_have_their_closed_form(centre, sigma):
+    """For a narrow Gaussian, II is F² P/r² times ∫ n² dz · dz/dχ, with ∫ n² dz = 1/(2 √π σ)."""
+    z, cosmology, a = np.linspace(-8, 8, 161) * sigma + centre, ccl_cosmology(), 1 / (1 + centre)
+    model = amplitude_model(one_bin(from_samples(z, np.exp(-(((z - centre) / sigma) ** 2) / 2))))
+    minus, zero, plus = (spectra(model, Alignment(x))[0] for x in (-1.0, 0.0, 1.0))
+    ours = multipole_matrix(Grid(), ELL[12:]) @ ((plus + minus) / 2 - zero)
+    r, rate = cosmology.comoving_radial_distance(a), cosmology.h_over_h0(a) * 0.717 / 2997.92458
+    power = cosmology.nonlin_matter_power((ELL[12:] + 0.5) / r, a)
+    shapes = 0.013873 * 0.255 / cosmology.growth_factor(a)
+    exact = shapes**2 * power / r**2 * rate / (2 * np.sqrt(np.pi) * sigma)
+    assert ours == pytest.approx(exact, rel=0.015, abs=0)
+
+
 def test_one_non_zero_cell_lenses_as_a_source_plane():
     z = np.arange(0.005, 3, 0.01)
-    nz, grid, cosmology = from_samples(z, np.arange(len(z)) == 80), Grid(), ccl_cosmology()
-    shear = ShearModel(simulated().points.select(simulated().points.bins[:, 1] == 0), [nz], grid)
-    cone = Sightline.of(as_universe(cosmology), grid).lightcone()
-    weights = shear.weights(cone, shear.sources(shear.galaxies.shares()), Alignment())
-    ours = multipole_matrix(grid, ELL[8:]) @ shear.spectra(weights, cone.power)[0]
+    nz, cosmology = from_samples(z, np.arange(len(z)) == 80), ccl_cosmology()
+    model = amplitude_model(one_bin(nz), universe=as_universe(cosmology))
+    ours = multipole_matrix(Grid(), ELL[8:]) @ spectra(model, Alignment())[0]
     plane = pyccl.CMBLensingTracer(cosmology, z_source=z[80], n_samples=1000)
     assert ours == pytest.approx(peer.spectrum(cosmology, plane, plane, ELL[8:]), rel=0.004, abs=0)
 

@@ -9,20 +9,17 @@ import pytest
 import barelens
 from barelens.cli.main import main
 from barelens.core.errors import InputError
-from barelens.framework.launch import load_pipeline, run_pipeline
-from barelens.framework.publish import make_release
-from barelens.framework.replay import Replay
-from barelens.framework.steps.survey import SurveyStep
-from barelens.lensing.lightcone import Sightline
-from barelens.lensing.tracers import Alignment
+from barelens.framework.launch import run_pipeline
+from barelens.results.publish import release_of_chain
 from barelens.universe.boltzmann import cached_universe
 from barelens.universe.cosmology import Cosmology
 from barelens.universe.universe import LN_K, redshift_matrix
-from helpers import ONLY_SIGMA_8, ccl_cosmology, evaluate
+from helpers import NINE, ONLY_SIGMA_8, ROOT, ccl_cosmology, evaluate, lcdm, ln_like
 
+SURVEY = {"survey.shift_sigma": 0.03, "survey.calibration_mean": 0.05}
 OPTIONS = {
-    "survey.shift_sigma": 0.03,
-    "survey.calibration_mean": 0.05,
+    **NINE,
+    **SURVEY,
     "cells.power_groups": 2,
     "cells.distance_groups": 1,
     "autoemcee.effective_samples": 400,
@@ -51,50 +48,48 @@ def made(tmp_path_factory):
         (Cosmology(), -5.0),
     ],
 )
-def test_the_default_likelihood_is_the_datas_own(made, model, slope):
-    release, step = barelens.Release.load(made[1]), Replay(made[0]).find(SurveyStep)
-
-    def both(universe, alignment):
-        cone = Sightline.of(universe, step.grid).lightcone()
-        theory = step.model.predict(cone, step.mean_sources, alignment, step.calibration.mean)
-        ours = release.log_likelihood(universe, alignment.amplitude, alpha=alignment.alpha, z0=0.62)
-        return np.array([ours, -step.likelihood.chi2(theory) / 2])
-
-    ours, direct = both(cached_universe(model), Alignment(1.0, slope, 0.62)) - both(
-        cached_universe(Cosmology()), Alignment()
+def test_the_default_likelihood_is_the_datas_own(made, work, model, slope):
+    """With the response to Δz taken for each model, as a direct fit takes it."""
+    names = "omega_m", "sigma_8", "h0", "omega_b", "n_s", "w", "omega_k"
+    values = {
+        f"cosmological_parameters.{n}": getattr(model, n) or 0.794 * (n == "sigma_8") for n in names
+    }
+    values |= {
+        f"intrinsic_alignment_parameters.{n}": x
+        for n, x in {"a": 1, "alpha": slope, "z0": 0.62}.items()
+    }
+    direct = ln_like(lcdm("direct", SURVEY | {"cosmology.method": "camb"}, values))
+    ours = barelens.Release.load(made[1]).log_likelihood(
+        cached_universe(model), 1.0, alpha=slope, z0=0.62
     )
-    assert ours == pytest.approx(direct, abs=0.03)
-    assert abs(direct) > 0.5
+    assert ours == pytest.approx(direct, abs=0.01)
 
 
 @pytest.mark.parametrize("tatt", [(1.5, -2.0, 0.0), (-3.0, 3.0, 1.5)])
 def test_a_release_carries_tatt(made, work, tatt):
     release, a2, alpha2, bias_ta = barelens.Release.load(made[1]), *tatt
-    model, changes = {"omega_m": 0.3, "sigma_8": 0.7}, {}
-    values = ONLY_SIGMA_8 | {f"cosmological_parameters.{n}": x for n, x in model.items()}
-    # Only analytic Δz is per sample in a direct fit, so the release's covariance is used for both.
-    noise = Replay(made[0]).find(SurveyStep).likelihood
-    options = {"survey.calibration_mean": 0.05, "release.file": made[1], "cosmology.method": "camb"}
-    for name in "direct", "from_release":
-        both = options | {"survey.alignment_model": "tatt", "release.alignment_model": "tatt"}
-        pipeline = load_pipeline(name, both, values)
-        blocks = (
-            evaluate(pipeline, a=1.0, a2=a2, alpha2=alpha2, bias_ta=bias_ta),
-            evaluate(pipeline, a=1.0, a2=0.0, bias_ta=0.0),
-        )
-        chi2 = [
-            noise.chi2(b["data_vector", "2pt_theory"])
-            if name == "direct"
-            else b["data_vector", "release_chi2"]
-            for b in blocks
-        ]
-        changes[name] = chi2[0] - chi2[1]
-    assert abs(changes["direct"]) > 3
-    assert changes["from_release"] == pytest.approx(changes["direct"], rel=0.01, abs=0.05)
-    ours = release.log_likelihood(
-        Cosmology(**model), 1.0, z0=0.62, a2=a2, alpha2=alpha2, bias_ta=bias_ta
+    model, point = (
+        {"omega_m": 0.3, "sigma_8": 0.7},
+        {"a2": a2, "alpha2": alpha2, "bias_ta": bias_ta},
     )
-    assert ours == pytest.approx(-chi2[0] / 2, abs=0.01)
+    values = ONLY_SIGMA_8 | {f"cosmological_parameters.{n}": x for n, x in model.items()}
+    camb = {"cosmology.method": "camb"}
+    direct = lcdm("direct", SURVEY | camb | {"survey.alignment_model": "tatt"}, values)
+    values |= {
+        "intrinsic_alignment_parameters.alpha": 0.0,
+        "intrinsic_alignment_parameters.z0": 0.62,
+    }
+    second = lcdm(
+        "from_release", camb | {"release.file": made[1], "release.alignment_model": "tatt"}, values
+    )
+    expected = ln_like(direct, a=1.0, **point)
+    assert abs(expected - ln_like(direct, a=1.0, a2=0.0, bias_ta=0.0)) > 1.5
+    assert evaluate(second, a=1.0, **point)["likelihoods", "release_like"] == pytest.approx(
+        expected, abs=0.01
+    )
+    assert release.log_likelihood(Cosmology(**model), 1.0, z0=0.62, **point) == pytest.approx(
+        expected, abs=0.01
+    )
     with pytest.raises(InputError, match="need likelihood = response"):
         release.log_likelihood(cached_universe(Cosmology()), a2=a2, likelihood="gaussian")
 
@@ -103,7 +98,7 @@ def test_pyccl_and_the_pipeline_give_the_same_likelihood(made, work):
     release = barelens.Release.load(made[1])
     for likelihood in "response", "gaussian":
         options = {"release.file": made[1], "release.likelihood": likelihood}
-        block = evaluate(load_pipeline("from_release", options, ONLY_SIGMA_8))
+        block = evaluate(lcdm("from_release", options, ONLY_SIGMA_8))
         ours = release.log_likelihood(ccl_cosmology(), -1.18, likelihood=likelihood)
         assert block["likelihoods", "release_like"] == pytest.approx(ours, abs=0.05)
 
@@ -123,8 +118,10 @@ def test_only_tatt_needs_a_linear_spectrum(made):
 
 def test_the_gaussian_is_the_chains_and_the_fiducial_has_unit_amplitudes(made):
     chain, release = made[0], barelens.Release.load(made[1])
-    offset = chain.samples.mean(axis=0) - 1
-    expected = -offset @ np.linalg.solve(np.cov(chain.samples.T), offset) / 2
+    offset = chain.weights @ chain.samples - 1
+    expected = (
+        -offset @ np.linalg.solve(np.cov(chain.samples.T, aweights=chain.weights), offset) / 2
+    )
     fiducial = cached_universe(Cosmology())
     assert release.log_likelihood(fiducial, -1.18, likelihood="gaussian") == pytest.approx(expected)
     with pytest.raises(InputError, match="flat models only"):
@@ -154,14 +151,18 @@ def test_a_release_is_small_and_describes_itself(made):
 
 
 def test_an_unconverged_chain_is_refused(work):
-    chain = run_pipeline("reconstruct", "chain.txt", {"autoemcee.max_calls": 1500})
+    chain = run_pipeline(
+        "reconstruct",
+        "chain.txt",
+        {"runtime.sampler": "emcee", "emcee.samples": 20, "emcee.nsteps": 20},
+    )
     with pytest.raises(InputError, match="is not converged"):
-        make_release(chain)
+        release_of_chain(chain)
 
 
 def test_truncated_foreign_and_newer_files_are_refused(made, tmp_path):
     arrays = dict(np.load(made[1]))
-    newer = json.loads(arrays["about"].tobytes()) | {"version": 3}
+    newer = json.loads(arrays["about"].tobytes()) | {"version": 4}
     np.savez(
         tmp_path / "newer",
         **arrays | {"about": np.frombuffer(json.dumps(newer).encode(), np.uint8)},
@@ -172,11 +173,11 @@ def test_truncated_foreign_and_newer_files_are_refused(made, tmp_path):
     (tmp_path / "cut.npz").write_bytes(made[1].read_bytes()[:50_000])
     (tmp_path / "text.npz").write_text("1 2 3")
     causes = {
-        "newer": "has release format 3.*upgrade",
+        "newer": "has release format 4.*upgrade",
         "other": "is not a barelens release",
         "pickle": "is not a barelens release",
         "text": "is not a barelens release",
-        "part": "is damaged: response/data is missing",
+        "part": "is damaged: tracers is missing",
         "cut": "is truncated",
     }
     for name, cause in causes.items():
@@ -218,3 +219,62 @@ def test_a_file_of_format_1_keeps_its_meaning(tmp_path):
     assert release.log_likelihood(doubled, alignment=3) == pytest.approx(-((theory - 1) ** 2) / 2)
     with pytest.raises(InputError, match="a release of format 1 lacks"):
         release.log_likelihood(doubled, a2=1)
+
+
+def test_any_changed_byte_is_refused_or_harmless(made, tmp_path):
+    whole, path, rng = made[1].read_bytes(), tmp_path / "flipped.npz", np.random.default_rng(0)
+    universe, refused = cached_universe(Cosmology()), 0
+    expected = barelens.Release.load(made[1]).log_likelihood(universe)
+    # The archive's index is at its end, and its first entry's header at its start.
+    for place in [*range(0, 90, 3), *rng.integers(len(whole), size=10), *range(-1500, 0, 23)]:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            assert barelens.Release.load(path).log_likelihood(universe) == expected
+        except InputError:
+            refused += 1
+    assert refused > 30
+
+
+def test_a_release_needs_no_chain_and_keeps_what_its_author_fixed(work):
+    (work / "values/reconstruct.ini").write_text("[intrinsic_alignment_parameters]\nalpha = 2.0\n")
+    assert main(["release", "pipelines/reconstruct.ini", "-o", "fixed.npz"]) == 0
+    assert main(["release", "simulated", "alignment_slope=sampled", "-o", "free.npz"]) == 0
+    fixed, free = (
+        lcdm("from_release", {"release.file": f"{n}.npz"}, ONLY_SIGMA_8) for n in ("fixed", "free")
+    )
+    assert [p.name for p in free.varied_params] == ["sigma_8", "a", "alpha"]
+    assert [p.name for p in fixed.varied_params] == ["sigma_8", "a"]
+    expected = barelens.Analysis().log_likelihood(Cosmology(), -1.18, alpha=2.0)
+    assert evaluate(fixed)["likelihoods", "release_like"] == pytest.approx(expected, abs=0.02)
+
+
+def test_a_release_follows_a_model_beyond_redshift_4(public_data):
+    public_data("2pt_decade_ngc_20241128.fits")
+    analysis, universe = barelens.Analysis("decade_ngc"), cached_universe(Cosmology())
+    steep = {"alignment": -3.0, "alpha": 4.75, "z0": 0.62}
+    ours = analysis.release().log_likelihood(universe, **steep)
+    assert ours == pytest.approx(analysis.log_likelihood(universe, **steep), abs=0.02)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_releases_keep_their_meaning(version, tmp_path):
+    """The numbers are those that version 0.2.0 gave, of its own file. At the steep slope, 0.1.0
+    gave −1129."""
+    stored, model = (
+        ROOT / f"tests/stored/{version}/release.npz",
+        cached_universe(Cosmology(omega_m=0.3, sigma_8=0.75)),
+    )
+    barelens.Release.load(stored).save(str(tmp_path / "again.npz"))
+    for release in map(barelens.Release.load, (stored, tmp_path / "again.npz")):
+        assert release.log_likelihood(model, 0.5) == pytest.approx(-11.177, abs=0.02)
+        assert release.log_likelihood(model, 0.5, k_max=2) == pytest.approx(-10.475, abs=0.02)
+        assert release.log_likelihood(model, -3, alpha=5, z0=0.62) == pytest.approx(
+            -32.52, abs=0.05
+        )
+        gaussian = release.log_likelihood(model, 0.5, likelihood="gaussian")
+        assert gaussian == pytest.approx({1: -1.3506, 2: -1.3976}[version], abs=1e-3)
+    if version == 2:
+        tatt = release.log_likelihood(model, 0.5, a2=-2, alpha2=1, bias_ta=1, z0=0.62)
+        assert tatt == pytest.approx(-10.6955, abs=1e-3)

@@ -3,8 +3,8 @@ from contextlib import chdir
 import pytest
 from astropy.io import fits
 
-from barelens.report.analysis import analyse_all
-from helpers import ONLY_SIGMA_8, barelens, cosmosis
+from barelens.report.findings import find_all
+from helpers import ONLY_SIGMA_8, TAYLOR_LCDM, barelens, cosmosis
 
 
 @pytest.fixture(scope="session")
@@ -24,19 +24,26 @@ def run(work, pipeline, *words):
 @pytest.fixture(scope="session")
 def grid_chain(work):
     """A converged chain with no compression, of a noiseless mock with 1.4 times the power."""
-    barelens(f"simulate -o {work}/mock.fits --no-noise --area 5000 --amplitudes p_z*=1.4")
+    barelens(
+        f"simulate -o {work}/mock.fits --no-noise --area 5000 --cosmology base=taylor --amplitudes p_z*=1.4"
+    )
     for card, text in ("SURVEY", "<b>Mock $^$</b>"), ("CREDIT", "<script>alert(1)</script>"):
         fits.setval(work / "mock.fits", card, value=text)
     cells = "compression=none k_cells=3 z_cells=2 distance_cells=1 distance_sigma=0.01"
+    cells += " distance_prior=independent ruler=none"
     cells += " strength=0.2 k_length=2 z_length=1"
     options = [f"cells.{option}" for option in cells.split()]
-    options += ["survey.data_file=mock.fits", "autoemcee.effective_samples=400"]
+    options += [
+        "survey.data_file=mock.fits",
+        "fiducial.base=taylor",
+        "autoemcee.effective_samples=400",
+    ]
     return run(work, "reconstruct", *options)
 
 
 @pytest.fixture(scope="session")
 def grid(grid_chain):
-    return analyse_all([grid_chain])[0]
+    return find_all([grid_chain])[0]
 
 
 @pytest.fixture(scope="session")
@@ -44,6 +51,7 @@ def residual_chain(work):
     """Principal components beside σ8, far too short to have converged."""
     options = "runtime.sampler=emcee emcee.walkers=8 emcee.samples=20 emcee.nsteps=20"
     options += " cosmology.method=camb cells.compression=pca cells.components=2"
+    options += "".join(f" {name}={value}" for name, value in TAYLOR_LCDM.items())
     values = [f"{name}={value}" for name, value in ONLY_SIGMA_8.items()]
     return run(work, "residuals", *options.split(), "-v", *values)
 

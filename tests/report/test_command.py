@@ -6,7 +6,7 @@ import pytest
 
 from barelens.cli.main import main
 from barelens.report import page, sections
-from barelens.report.analysis import analyse_all
+from barelens.report.findings import find_all
 from barelens.report.style import save
 
 
@@ -41,11 +41,19 @@ def test_report_of_a_reconstruction(grid_chain, tmp_path, capsys, stamps):
     assert "SIMULATED" in printed
     assert "NOT CONVERGED" not in printed + html
 
-    assert {"data", "distance", "expansion", "power_map_planck", "windows", "corner"} < set(stamps)
+    assert {
+        "bands",
+        "data",
+        "distance",
+        "expansion",
+        "power_map_planck",
+        "windows",
+        "corner",
+    } < set(stamps)
     assert all("SIMULATED" in text for text in stamps.values())
     assert {str(name) for name in contents(folder)} == set(page.report_files(folder))
     assert len(re.findall('src="data:image/png', html)) == html.count("src=") == len(stamps)
-    assert re.findall("<h2.*>(.*)</h2>", html)[0] == "Convergence"
+    assert re.findall("<h2.*>(.*)</h2>", html)[0] == "Bands"
     for tag in "i", "b", "script":
         assert f"<{tag}>" not in html
         assert f"&lt;{tag}&gt;" in html
@@ -81,7 +89,7 @@ def test_unconverged_chains_are_marked_everywhere(
 def test_moved_data_leave_what_the_chain_holds(grid_chain, grid, tmp_path):
     copy = tmp_path / "chain.txt"
     copy.write_text(grid_chain.read_text("utf-8").replace("mock.fits", "gone.fits"), "utf-8")
-    (item,) = analyse_all([copy])
+    (item,) = find_all([copy])
     assert item.value.fit is item.value.reconstruction is None
     assert np.array_equal(item.value.parameters[0].quantiles, grid.value.parameters[0].quantiles)
     html = page.write_report([item], tmp_path / "report").read_text(encoding="utf-8")

@@ -5,9 +5,9 @@ import pytest
 from matplotlib.colors import to_hex
 from scipy.stats import chi2
 
+from barelens import Analysis
 from barelens.chains.chain import read_chain
-from barelens.framework.replay import Replay
-from barelens.framework.steps.amplitude_cells import CellsStep
+from barelens.model.parameters import row_values
 from barelens.report.analysis import planck
 from barelens.report.band_figures import distance_figure, expansion_figure, power_band_figure
 from barelens.report.corner import contour_levels, corner_figure
@@ -18,7 +18,8 @@ from barelens.report.style import Labelled
 from barelens.report.tables import rounded
 from barelens.survey.survey import Statistic
 from barelens.universe.background import expansion_squared
-from barelens.universe.cosmology import PLANCK, Cosmology
+from barelens.universe.cosmology import Cosmology
+from barelens.universe.planck import PLANCK_PRIMARY
 
 
 def by_name(chain):
@@ -27,7 +28,7 @@ def by_name(chain):
 
 def test_fit_uses_the_cells_that_were_integrated_out(grid):
     fit, chain = grid.value.fit, grid.value.chain
-    assert Replay(chain).block(chain.best)["data_vector", "2pt_chi2"] > 100
+    assert grid.value.analysis.evaluate(row_values(chain, chain.best)).chi2 > 100
     assert fit.chi2 < 0.5
     # A_IA is measured and the distance is not; the cells add their window's trace.
     window = np.trace(grid.value.reconstruction.window)
@@ -53,11 +54,11 @@ def test_derived_clustering(residual_chain):
 
 def test_alignment_from_principal_components(grid):
     chain, components = grid.value.chain, np.array([0.5, 1.0, 2.0])
-    cells = chain.record["steps"][CellsStep.name] | {
+    cells = chain.record["steps"]["amplitude_cells"] | {
         "options": {"compression": "pca"},
         "parameters": {"pc_1": {"a_ia": 0.6, "p_z1_k1": 0.8}},
     }
-    record = chain.record | {"steps": {CellsStep.name: cells}}
+    record = chain.record | {"steps": {"amplitude_cells": cells}}
     columns = {"amplitudes--pc_1": components}
     found = by_name(replace(chain, names=[], columns=columns, weights=np.ones(3), record=record))
     assert found["a"].values == pytest.approx(-1.18 * np.array([0.7, 1.0, 1.6]))
@@ -86,13 +87,14 @@ def test_rounding(value, error, text):
 def test_overlays_share_one_reference(grid):
     """A reconstruction that equals its own fiducial, Planck, is drawn where Planck lies."""
     cells, model = grid.value.reconstruction, planck()
-    shown = [Labelled("a", cells), Labelled("b", replace(cells, fiducial=model.value), colour="r")]
+    on_planck = Analysis(cells={"distance_cells": 1, "distance_prior": "independent"})
+    shown = [Labelled("a", cells), Labelled("b", replace(cells, analysis=on_planck), colour="r")]
     panel = expansion_figure(shown[:1], [model]).axes[0]
     z, ratio = panel.lines[-1].get_data()
-    rates = [c.h0 * np.sqrt(expansion_squared(c, z)) for c in (PLANCK, Cosmology())]
+    rates = [c.h0 * np.sqrt(expansion_squared(c, z)) for c in (PLANCK_PRIMARY, Cosmology())]
     assert ratio == pytest.approx(rates[0] / rates[1], rel=1e-3)
 
-    unit = replace(shown[1].value, distance=np.ones((2, 1)), distance_share=np.ones(1))
+    unit = replace(shown[1].value, stretch=np.ones((2, 512)), distance_share=np.ones(1))
     bottom = distance_figure([shown[0], shown[1].holding(unit)], [model]).axes[1]
     median = next(line for line in bottom.lines if to_hex(line.get_color()) == "#ff0000")
     z, ratio = bottom.lines[-1].get_data()
@@ -101,14 +103,17 @@ def test_overlays_share_one_reference(grid):
 
 def test_power_relative_to_a_model(grid):
     item, model = grid.holding(grid.value.reconstruction), planck()
-    expected = np.median(item.value.power, axis=0) / item.value.predicted(model.value)[0]
+    expected = np.median(item.value.power_cells, axis=0) / item.value.predicted(model.value)[0]
     panel = power_band_figure([item], over=model, redshifts=[1.5]).axes[0]
     assert panel.lines[0].get_ydata()[::2] == pytest.approx(expected[1])
 
     share = np.array([[0.9, 0.9, 0.1], [0.2, 0.9, 0.9]])
-    panel = power_map_figure(item.holding(replace(item.value, power_share=share)), model).axes[0]
+    panel = power_map_figure(
+        item.holding(replace(item.value, power_share=share, window=np.eye(6))), model
+    ).axes[0]
     mesh, veil = panel.collections
-    assert np.asarray(mesh.get_array()) == pytest.approx(expected)
+    whole = np.median(item.value.power_cells, axis=0) / item.value.averaged(model.value)[0]
+    assert np.asarray(mesh.get_array()) == pytest.approx(whole)
     k, z = item.value.geometry.k_edges, item.value.geometry.z_edges
     assert [tuple(path.vertices[0]) for path in veil.get_paths()] == [(k[2], z[0]), (k[0], z[1])]
 

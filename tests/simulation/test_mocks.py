@@ -6,23 +6,33 @@ import pytest
 from scipy.special import jv
 
 from barelens.cli.main import main
-from barelens.framework.launch import load_pipeline
-from barelens.lensing.grid import Grid
-from barelens.lensing.shear import ShearModel
 from barelens.simulation.covariance import gaussian_covariance
 from barelens.simulation.designs import DESIGNS
 from barelens.simulation.mock import add_noise
-from helpers import amplitude_model, barelens, evaluate, noise_of, simulated
+from barelens.survey.load import SurveyOptions, load_survey
+from barelens.survey.survey import NuisancePrior, Survey
+from helpers import (
+    amplitude_model,
+    analysis_of,
+    barelens,
+    evaluate,
+    nine,
+    noise_of,
+    simulated,
+    two_point_model,
+)
 
 DESIGN = replace(DESIGNS["simulated"], bin_edges=(0.3, 0.7, 1.1), angles=(5, 45, 2))
-MODEL = ShearModel(DESIGN.points(), DESIGN.sources(), Grid())
+TAYLOR = "--cosmology base=taylor"
+POINTS, FIXED = DESIGN.points(), NuisancePrior.zero(2)
+MODEL = two_point_model(Survey("", POINTS, None, None, DESIGN.sources(), FIXED, FIXED))
 
 
 def test_pure_shape_noise_is_the_count_of_pairs():
     covariance = gaussian_covariance(
-        MODEL, np.zeros((3, len(MODEL.grid.ell))), np.array([2.0, 3.0]), 0.1
+        MODEL, POINTS, np.zeros((3, len(MODEL.grid.ell))), np.array([2.0, 3.0]), 0.1
     )
-    points, density = MODEL.points, np.array([1 / 2, 1 / 3])  # For unit shape noise.
+    points, density = POINTS, np.array([1 / 2, 1 / 3])  # For unit shape noise.
     pairs = 0.1 * np.pi * np.diff(points.edges**2)[:, 0] * density[points.bins].prod(axis=1)
     pairs[points.bins[:, 0] == points.bins[:, 1]] /= 2
     assert covariance == pytest.approx(np.diag(2 / pairs))
@@ -32,8 +42,8 @@ def test_the_signal_terms_match_a_direct_integral():
     def spectra(ell):
         return np.outer([1.0, 0.6, 2.0], np.exp(-(np.log((ell + 0.5) / 300) ** 2)))
 
-    noise, points, ell = np.array([0.2, 0.3]), MODEL.points, np.arange(2.0, 20000, 4)
-    ours = gaussian_covariance(MODEL, spectra(MODEL.grid.ell), noise, 0.1)
+    noise, points, ell = np.array([0.2, 0.3]), POINTS, np.arange(2.0, 20000, 4)
+    ours = gaussian_covariance(MODEL, POINTS, spectra(MODEL.grid.ell), noise, 0.1)
     c = spectra(ell)[[[0, 1], [1, 2]]] + np.diag(noise)[..., None]
 
     def bessel(row):
@@ -67,19 +77,21 @@ def test_noisy_mocks_recover_the_combinations_that_the_data_constrain():
 def test_a_noiseless_mock_fits_at_its_truth_alone(work, kind):
     truth = {"a_g": 1.2, "a_ia": -0.5, "power_2": 0.6, "distance_1": 1.8, "distance_3": 0.8}
     words = " ".join(f"{name}={value}" for name, value in truth.items())
-    barelens(f"simulate -o m.fits --no-noise --cells distance_kind={kind} --amplitudes {words}")
-    pipeline = load_pipeline(
-        "reconstruct", {"survey.data_file": "m.fits", "cells.distance_kind": kind}
+    barelens(
+        f"simulate -o m.fits --no-noise --cells distance_kind={kind} {TAYLOR} --amplitudes {words}"
     )
+    pipeline = nine({"survey.data_file": "m.fits", "cells.distance_kind": kind})
     assert evaluate(pipeline, **truth)["data_vector", "2pt_chi2"] < 1e-8
     assert evaluate(pipeline)["data_vector", "2pt_chi2"] > 20
 
 
 def test_a_step_in_the_power_is_the_same_as_scaling_its_cells(work):
-    barelens("simulate -o step.fits --no-noise --scale-power 0.5 1")
-    barelens("simulate -o cells.fits --no-noise --cells k_cells=3 --amplitudes p_z*_k3=0.5")
+    barelens(f"simulate -o step.fits {TAYLOR} --no-noise --scale-power 0.5 1")
+    barelens(
+        f"simulate -o cells.fits {TAYLOR} --no-noise --cells k_cells=3 --amplitudes p_z*_k3=0.5"
+    )
     step, cells, plain = (
-        load_pipeline("reconstruct", {"survey.data_file": name}).barelens.steps[0].likelihood
+        analysis_of(nine({"survey.data_file": name})).data.noise
         for name in ("step.fits", "cells.fits", "")
     )
     assert step.chi2(cells.data) < 1e-4
@@ -95,3 +107,12 @@ def test_mocks_are_seeded_and_never_replace_a_file_unasked(work, capsys):
     assert main(["simulate", "-o", "a.fits"]) == 1
     assert "--overwrite" in capsys.readouterr().err
     assert Path("a.fits").read_bytes() == a
+
+
+def test_a_mock_takes_the_options_of_a_survey(work):
+    barelens(
+        "simulate -o m.fits --survey simulated data_sets=xim angle_range=5,30 shift_sigma=0.02"
+    )
+    mock = load_survey(SurveyOptions(data_file=Path("m.fits")))
+    assert len(mock.values) == 42
+    assert mock.shift.covariance == pytest.approx(0.02**2 * np.eye(6))

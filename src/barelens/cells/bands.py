@@ -9,7 +9,8 @@ that product is the Gaussian of the fit. The cells' scatter inside a band stays 
 which the distances and alignments are sampled, so a band's misfit is not passed on to them.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any
@@ -23,6 +24,8 @@ from barelens.core.errors import InputError
 LARGEST_ERROR = 0.15
 """There are as many bands as can each be measured to this, relative to Planck's power."""
 MOST_IN_K, MOST_IN_Z = 5, 3
+_NARROWEST = {"k_cuts": 1.1, "z_cuts": 0.2}
+"""In ln k, a factor of 3, and in ln(1 + z)."""
 
 Cuts = tuple[int, ...]
 
@@ -79,24 +82,25 @@ class BandLayout:
         cls,
         geometry: CellGeometry,
         fisher: Array,
+        at_fixed_distances: Array,
         k_edges: Sequence[float] | None = None,
         z_edges: Sequence[float] | None = None,
     ) -> "BandLayout":
         """Return the layout for the `fisher` matrix of the cells, with any edges that are given.
 
-        k is divided first, and then z if the errors allow it. Each time the cuts are moved to make
-        the errors small and even.
+        k is divided first. Then z is, if the errors allow it and do not come from the distances,
+        for which growth can stand in. Each time the cuts are moved to make the errors small and even.
         """
         given = {
             "k_cuts": _nearest(k_edges, geometry.k_edges, "band_k_edges"),
             "z_cuts": _nearest(z_edges, geometry.z_edges, "band_z_edges"),
         }
         best = cls(geometry, given["k_cuts"] or (), given["z_cuts"] or ())
-        sizes = {"k_cuts": (geometry.k_cells, MOST_IN_K), "z_cuts": (geometry.z_cells, MOST_IN_Z)}
-        for axis, (cells, most) in sizes.items():
-            while given[axis] is None and len(getattr(best, axis)) + 1 < min(cells, most):
-                finer = best._with_one_more(axis, cells, fisher)
-                if finer.errors(fisher).max() > LARGEST_ERROR:
+        for axis, most in {"k_cuts": MOST_IN_K, "z_cuts": MOST_IN_Z}.items():
+            while given[axis] is None and len(getattr(best, axis)) + 1 < most:
+                finer = best._with_one_more(axis, fisher)
+                limit = np.inf if axis == "k_cuts" else 1.5 * finer.errors(at_fixed_distances)
+                if finer == best or (finer.errors(fisher) > np.minimum(LARGEST_ERROR, limit)).any():
                     break
                 best = finer
         if not best.errors(fisher).max() < 100:
@@ -109,20 +113,32 @@ class BandLayout:
         precision = members.T @ fisher @ members + 1e-6 * np.eye(members.shape[1])
         return np.asarray(np.sqrt(np.abs(np.linalg.inv(precision).diagonal())))
 
-    def _with_one_more(self, axis: str, cells: int, fisher: Array) -> "BandLayout":
-        """Add the best cut, then move one cut at a time for as long as that helps."""
+    def _with_one_more(self, axis: str, fisher: Array) -> "BandLayout":
+        """Return the best layout with one more cut along `axis`; itself if there is no room."""
+        edges = (
+            np.log(self.geometry.k_edges) if axis == "k_cuts" else np.log1p(self.geometry.z_edges)
+        )
+        cells, count = len(edges) - 1, len(getattr(self, axis)) + 1
+        narrowest = math.ceil(_NARROWEST[axis] / (edges[1] - edges[0]))
+        if (count + 1) * narrowest > cells:
+            return self
 
-        def best_addition(cuts: set[int]) -> "BandLayout":
-            trials: list[Any] = [tuple(sorted(cuts | {cut})) for cut in set(range(1, cells)) - cuts]
-            layouts = (replace(self, **{axis: trial}) for trial in trials)
+        def best(trials: Iterable[Any]) -> "BandLayout":
+            wide = (cuts for cuts in trials if np.diff([0, *cuts, cells]).min() >= narrowest)
+            layouts = (replace(self, **{axis: cuts}) for cuts in wide)
             return min(layouts, key=lambda layout: np.sum(layout.errors(fisher) ** 4))
 
-        previous, layout = self, best_addition(set(getattr(self, axis)))
+        # Start from evenly spaced cuts, and move one at a time for as long as that helps.
+        spacings = product(range(1, cells), range(narrowest, cells // count + 1))
+        previous, layout = (
+            self,
+            best(tuple(range(at, at + count * step, step)) for at, step in spacings),
+        )
         while layout != previous:
             previous = layout
-            for index in range(len(getattr(layout, axis))):
+            for i in range(count):
                 cuts = getattr(layout, axis)
-                layout = best_addition(set(cuts) - {cuts[index]})
+                layout = best((*cuts[:i], cut, *cuts[i + 1 :]) for cut in range(1, cells))
         return layout
 
 

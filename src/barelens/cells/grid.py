@@ -18,7 +18,8 @@ class CellGeometry(Options):
     """The fine grid. Its outermost cells are open-ended, so that every mode is in one."""
 
     k_cells: int = Field(10, ge=1, le=100)
-    """Power cells along k, evenly spaced in ln k."""
+    """Power cells along k, evenly spaced in ln k. If it is not set, the full grid has 30 for data
+    whose signal-to-noise ratio is above 150."""
     z_cells: int = Field(10, ge=1, le=40)
     """Power cells along z, evenly spaced in ln(1 + z). With `k_cells`, at most 1600 in all."""
     distance_cells: int = Field(10, ge=0, le=40)

@@ -14,7 +14,7 @@ from barelens.core.arrays import Array
 from barelens.core.gaussian import Gaussian, Modes, marginalise
 from barelens.lensing.alignment import SLOPE_PIVOT, Alignment
 from barelens.lensing.lightcone import Lightcone
-from barelens.lensing.two_point import Prediction, TwoPointModel
+from barelens.lensing.two_point import Prediction
 
 MAX_MODES = 160
 """For each survey."""
@@ -40,6 +40,9 @@ class LinearModel:
     residual: Array
     level: Array
     """(modes,): its product with a change of the theory is the relative change of its level."""
+    chi2: float
+    ln_det: float
+    """χ², and ln det of the covariance, with unit cells and only the nuisances integrated out."""
 
     def fit(self, design: Array, *, flat: bool) -> LinearFit:
         """Fit coefficients of `design` (modes, n), whose prior is `flat` or else N(0, 1).
@@ -101,41 +104,44 @@ class MarginalLikelihood:
     -----
     With the prior covariance F Fᵀ of the cells, the residual r of a `LinearModel` is Gaussian with
     the covariance S = 1 + (R F)(R F)ᵀ + N Nᵀ, so −2 ln L = rᵀ S⁻¹ r + ln det S.
+
+    The second term favours the distances and alignments at which the data respond weakly to the
+    cells, whatever the data are. Only a truth as rough as the prior balances that; a smooth one
+    comes out too high, by up to 0.8σ for a Stage IV survey. With `cancel_volume` the cells' part
+    of the term is taken at the fiducial, which amounts to Jeffreys's prior on their scale.
     """
 
     def __init__(
-        self,
-        model: AmplitudeModel,
-        sampled: TwoPointModel,
-        noise: Gaussian,
-        prior: PowerPrior,
-        *,
-        tatt: bool,
+        self, model: AmplitudeModel, noise: Modes, prior: PowerPrior, *, cancel_volume: bool
     ) -> None:
-        """The modes are chosen with `model`, and the samples come from the `sampled` one."""
-        self.prior = prior
-        limit = MAX_MODES * len(model.two_point.observables.tracers)
-        self.noise: Modes = noise.projected(
-            np.hstack([*trial_responses(model, tatt=tatt)]), limit, 0.02
-        )
-        self._response = CellResponse(model.cells, sampled, self.noise.whitener)
-        self._data = self.noise.whiten(noise.data)
+        self.prior, self.noise = prior, noise
+        self._response = CellResponse(model.cells, model.two_point, noise.whitener)
+        self._data = noise.whiten(noise.data)
+        self._reference: LinearModel | None = None
+        if cancel_volume:
+            cone = model.fiducial.unmoved
+            spectra = model.two_point.spectra(model.universe, cone, model.alignments(1.0))
+            prediction = model.two_point.observe(spectra)
+            self._reference = self.linearise(cone, spectra.weights, None, prediction)
+            self._reference.nuisances = noise.whiten(prediction.changes.T)
 
     def linearise(
         self, cone: Lightcone, weights: Array, calibration: Array | None, prediction: Prediction
-    ) -> tuple[LinearModel, float]:
-        """Return the linear model of a sample, and χ² of its `prediction`, which has unit cells."""
+    ) -> LinearModel:
+        """Return the linear model of a sample, whose `prediction` has unit power cells."""
         response = self._response(cone, weights, calibration)
         theory = response.sum(axis=1)
         data = self._data
         if prediction.loops is not None:
             data = data - self.noise.whiten(prediction.loops)
-        nuisances, level = self.noise.whiten(prediction.changes.T), 0 * theory
-        chi2 = marginalise(data - theory, nuisances)[0] + self.noise.outside
+        residual, nuisances = data - theory, self.noise.whiten(prediction.changes.T)
+        chi2, ln_det = marginalise(residual, nuisances)
+        level = np.zeros(len(theory))
         if self.prior.level:  # Or else the level is that of the model, as the response is.
-            match = max(theory @ data, np.sqrt(theory @ theory))
-            nuisances, level = nuisances * (match / (theory @ theory)), theory / match
-        return LinearModel(response, nuisances, data - theory, level), chi2
+            norm = theory @ theory
+            match = max(theory @ data, norm**0.5)
+            nuisances, level = nuisances * (match / norm), theory / match
+        return LinearModel(response, nuisances, residual, level, chi2 + self.noise.outside, ln_det)
 
     def scatter(self, linear: LinearModel, smoothness: Smoothness) -> Array:
         """Return [R F, N]."""
@@ -145,7 +151,16 @@ class MarginalLikelihood:
     def log_likelihood(self, linear: LinearModel, smoothness: Smoothness) -> float:
         """Return ln L, on the scale of −χ²/2."""
         chi2, ln_det = marginalise(linear.residual, self.scatter(linear, smoothness))
+        if fixed := self._reference:
+            ln_det = marginalise(fixed.residual, self.scatter(fixed, smoothness))[1]
+            ln_det += linear.ln_det - fixed.ln_det
         return -(chi2 + self.noise.outside + ln_det) / 2
+
+
+def informative_modes(model: AmplitudeModel, noise: Gaussian, *, tatt: bool) -> Modes:
+    """Return the likelihood of those combinations of the data that the cells can move."""
+    limit = MAX_MODES * len(model.two_point.observables.tracers)
+    return noise.projected(np.hstack([*trial_responses(model, tatt=tatt)]), limit, 0.02)
 
 
 def trial_responses(model: AmplitudeModel, *, tatt: bool) -> Iterator[Array]:

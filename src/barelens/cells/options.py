@@ -12,7 +12,7 @@ from barelens.core.options import AnyCase, Numbers
 _ONLY_WITH = {
     "none": {
         *("strength", "k_length", "z_length", "onset", "band_k_edges", "band_z_edges"),
-        *("distance_prior", "ruler", "ruler_redshift"),
+        *("distance_prior", "ruler", "ruler_redshift", "cancel_volume"),
     },
     "adaptive": {"power_groups", "distance_groups", "distance_splits"},
     "pca": {"components"},
@@ -66,6 +66,9 @@ class CellOptions(CellGeometry):
     r(`ruler_redshift`), or the drag horizon, which is taken by itself beside a BAO likelihood."""
     ruler_redshift: float = Field(0.8, ge=0.05, le=5)
     """The redshift of that distance."""
+    cancel_volume: bool = True
+    """With no compression, keep the volume of the cells' prior from pulling on the distances and
+    alignments. Without it, the likelihood is the plain integral over the cells."""
     band_k_edges: Numbers | None = None
     """The k in 1/Mpc that divide the bands; each moves to the nearest edge of a cell. By default
     they follow from the covariance. A single 0 leaves k undivided."""

@@ -58,9 +58,10 @@ class CellResponse:
         for row, (run, planes) in zip(spectra, self._runs, strict=True):
             np.matmul(weights[:, run], parts[planes].swapaxes(0, 1), out=row)
         flat = spectra.reshape(geometry.z_cells * geometry.k_cells, -1)
-        return np.multiply(
+        summed: Array = np.multiply(
             self.operator.reshape(len(self.operator), -1) @ flat.T, 1e-12, dtype=float
         )
+        return summed
 
     def _power_in_k(self, cone: Lightcone) -> Array:
         """With fixed distances on a fiducial, the answer is the same for every sample."""

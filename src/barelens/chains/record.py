@@ -116,6 +116,6 @@ def _upgrade(record: Record) -> None:
         ):
             cells.pop(name, None)
         if cells["compression"] == "none":
-            cells |= {"distance_prior": "independent", "ruler": "none"}
+            cells |= {"distance_prior": "independent", "ruler": "none", "cancel_volume": False}
             if options["survey"]["nuisances"] == "analytic":
                 options["survey"]["nuisances"] = "covariance"

@@ -89,13 +89,15 @@ def refuse_bad_order(names: list[str]) -> None:
 def refuse_unread_options(ini: Any, modules: Sequence[Any], steps: Sequence[Any]) -> None:
     """Stop at an option that nothing reads, unless it is as in a shipped pipeline."""
     read = {"barelens", *(each.name for each in modules), *(step.section for step in steps)}
-    read |= {*Sampler.registry, *ini.get("runtime", "global", fallback="").split()}
+    for key in "global", "sampler":
+        read |= set(ini.get("runtime", key, fallback="").split())
+    samplers = {*Sampler.registry, "autoemcee"}
     for section in ini.sections():
         options = {
             key: value for key, value in ini.items(section, raw=True, defaults=False) if value
         }
         ours = Path(options.get("file", "")).name.startswith("barelens_") or section == "release"
-        if section in read or ("file" in options and not ours):
+        if section in read | samplers or ("file" in options and not ours):
             continue
         for key, value in options.items():
             if section in _COSMOSIS_SECTIONS:
@@ -105,7 +107,7 @@ def refuse_unread_options(ini: Any, modules: Sequence[Any], steps: Sequence[Any]
                 not (key == "file" and section != "release")
                 and (section, key, value) not in _shipped()
             ):
-                hint = suggest(section, sorted(filter(None, read - set(Sampler.registry))))
+                hint = suggest(section, sorted(filter(None, read - samplers)))
                 if section in (COSMOLOGY, *SECTIONS.values()) or section.startswith(
                     (ALIGNMENT, AMPLITUDES)
                 ):

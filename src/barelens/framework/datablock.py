@@ -1,6 +1,7 @@
 """What passes between modules: our packed arrays, and beside others the standard sections."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -154,7 +155,8 @@ class Exchange:
                 continue
             if not same_axes:
                 check(name, *now[:-1])
-            universe = Universe(**vars(universe) | {name: table})
+            changes: dict[str, Any] = {name: table}
+            universe = replace(universe, **changes)
         if self.is_open:
             put(block, OURS, "universe", universe.checked().pack())
         return universe

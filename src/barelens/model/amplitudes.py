@@ -25,11 +25,15 @@ EXPANSION_REDSHIFTS = 0.25, 0.5, 1.0, 1.5
 HYPERPRIORS = {
     "strength": (0.2, 0.3, 1.0),
     "k_length": (0.7, 1.2, 2.0),
-    "z_length": (0.3, 1.0, 5.0),
+    "z_length": (0.3, 0.7, 1.5),
 }
 """The lowest, starting and highest value of each hyperparameter, which is uniform in its log.
 Today's data cannot rule out a weaker or smoother field, under which a step is not covered."""
-RESIDUAL_HYPERPRIORS = HYPERPRIORS | {"strength": (0.01, 0.2, 1.0), "k_length": (0.7, 2.0, 10.0)}
+RESIDUAL_HYPERPRIORS = {
+    "strength": (0.01, 0.2, 1.0),
+    "k_length": (0.7, 2.0, 10.0),
+    "z_length": (0.3, 1.0, 5.0),
+}
 """Those for cells on a fitted cosmology, where the question is whether they depart at all."""
 
 

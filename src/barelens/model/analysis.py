@@ -11,7 +11,7 @@ import numpy as np
 
 from barelens.cells.bands import BandLayout
 from barelens.cells.grid import Amplitudes, Cells
-from barelens.cells.marginal import LinearModel, MarginalLikelihood
+from barelens.cells.marginal import LinearModel, MarginalLikelihood, informative_modes
 from barelens.cells.options import CellOptions
 from barelens.cells.prior import PowerPrior
 from barelens.cells.response import AmplitudeModel
@@ -33,7 +33,7 @@ from barelens.model.alignments import (
 from barelens.model.amplitudes import CellSample, CompressedCells, FullGrid
 from barelens.model.cosmology import CosmologyModel
 from barelens.model.data import Measurement, load_data
-from barelens.model.forecast import band_fisher
+from barelens.model.forecast import band_fishers, with_enough_cells
 from barelens.model.options import DataOptions
 from barelens.model.parameters import ALIGNMENT, Parameters, Values, row_values
 from barelens.model.rebuild import check_likelihood, cosmology_of, in_folder_of
@@ -146,6 +146,8 @@ class Analysis:
         ]
         self.data = Measurement(vector, options, parameters, slopes)
         self.grid = vector.observables.grid
+        if cells and self.on_fiducial:
+            self.cell_options = with_enough_cells(cells, self.data.model, self.data.noise)
 
         missing = [m for m in distinct if cells and not users_name(parameters, m.section, "a")]
         self.cells_set_alignment = [model.section for model in missing] == [ALIGNMENT]
@@ -241,8 +243,13 @@ class Analysis:
             raise InputError("[cells] compression = none needs a Gaussian; remove sellentin")
         tatt = any(model and model.tatt for model in self.alignment_models)
         model = replace(self.amplitude_model, two_point=self.data.marginal_model)
-        prior = PowerPrior(options, options.level)
-        return MarginalLikelihood(model, self.data.model, self.data.noise, prior, tatt=tatt)
+        modes, prior = (
+            informative_modes(model, self.data.noise, tatt=tatt),
+            PowerPrior(options, options.level),
+        )
+        return MarginalLikelihood(
+            self.amplitude_model, modes, prior, cancel_volume=options.cancel_volume
+        )
 
     @cached_property
     def band_layout(self) -> BandLayout | None:
@@ -253,8 +260,8 @@ class Analysis:
             or not self.on_fiducial
         ):
             return None
-        fisher = band_fisher(options, self.data.marginal_model, self.data.noise)
-        return BandLayout.choose(options, fisher, options.band_k_edges, options.band_z_edges)
+        fishers = band_fishers(options, self.data.marginal_model, self.data.noise)
+        return BandLayout.choose(options, *fishers, options.band_k_edges, options.band_z_edges)
 
     def whitened(self) -> tuple[Callable[[Universe], Array], Array]:
         """Return a function that predicts the whitened data without alignments, and those data."""
@@ -288,7 +295,8 @@ class Analysis:
     ) -> Evaluation:
         """Compare a prediction with the data. Cells that are integrated out need `limber`."""
         if self.marginal and limber and isinstance(self.cells, FullGrid):
-            linear, chi2 = self.marginal.linearise(*limber, prediction)
+            linear = self.marginal.linearise(*limber, prediction)
+            chi2 = linear.chi2
             value = self.marginal.log_likelihood(linear, self.cells.smoothness(values))
         else:
             chi2, ln_det = self.data.noise.marginal_chi2(prediction.theory, prediction.changes)

@@ -1,4 +1,8 @@
-"""The forecast from which the bands' edges are chosen."""
+"""The forecasts from which the number of cells and the bands' edges are chosen.
+
+They are always taken at Planck's cosmology and with the default prior on the distances. So they
+depend on the survey alone, and fits with other priors or fiducials can be compared.
+"""
 
 from dataclasses import replace
 
@@ -15,16 +19,30 @@ from barelens.lensing.two_point import TwoPointModel
 from barelens.universe.boltzmann import cached_universe
 from barelens.universe.planck import PLANCK_PRIMARY
 
+_PRECISE, _FINE_CELLS = 150, 30
 _STEP = 0.01
 _ALIGNMENT_WIDTH = 3.0
 
 
-def band_fisher(geometry: CellGeometry, two_point: TwoPointModel, noise: Gaussian) -> Array:
-    """Return the Fisher matrix of the power cells, with distances and nuisances marginalised.
+def with_enough_cells(
+    options: CellOptions, two_point: TwoPointModel, noise: Gaussian
+) -> CellOptions:
+    """Return `options`, with finer cells in k if the data would see structure inside the default ones."""
+    if options.compression != "none" or "k_cells" in options.model_fields_set:
+        return options
+    none = [Alignment()] * len(two_point.observables.tracers)
+    signal = noise.whiten(two_point.predict(cached_universe(PLANCK_PRIMARY), none).theory)
+    return (
+        options.model_copy(update={"k_cells": _FINE_CELLS})
+        if np.linalg.norm(signal) > _PRECISE
+        else options
+    )
 
-    It is always taken at Planck's cosmology and with the default prior on the distances. So the
-    bands depend on the survey alone, and fits with other priors or fiducials can be compared.
-    """
+
+def band_fishers(
+    geometry: CellGeometry, two_point: TwoPointModel, noise: Gaussian
+) -> tuple[Array, Array]:
+    """Return the Fisher matrix of the power cells, with all else marginalised; and at fixed distances."""
     universe, cells = cached_universe(PLANCK_PRIMARY), Cells(geometry, two_point.grid)
     model, tracers = AmplitudeModel(cells, two_point, universe), two_point.observables.tracers
     none = [Alignment()] * len(tracers)
@@ -41,6 +59,7 @@ def band_fisher(geometry: CellGeometry, two_point: TwoPointModel, noise: Gaussia
         for name in ("amplitude", "a2")[: 1 + tracer.tatt]:
             step = replace(Alignment(), **{name: _STEP * _ALIGNMENT_WIDTH})
             moved.append(two_point.predict(universe, [*none[:t], step, *none[t + 1 :]]).theory)
-    others = np.vstack([(np.array(moved) - centre.theory) / _STEP, centre.changes])
-    response = deflate(noise.whiten(others.T))(noise.whiten(model.power_response()))
-    return response.T @ response
+    others = noise.whiten(np.vstack([(np.array(moved) - centre.theory) / _STEP, centre.changes]).T)
+    response = noise.whiten(model.power_response())
+    free, fixed = (deflate(others[:, first:])(response) for first in (0, len(distances.names)))
+    return free.T @ free, fixed.T @ fixed

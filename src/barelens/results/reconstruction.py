@@ -30,8 +30,8 @@ PRIOR_DOMINATED = 0.5
 """A parameter or a distance cell is mostly prior if its data share is below this."""
 CONCENTRATED = 0.5
 """A power cell is measured if at least this much of its window lies near it."""
-_NEAR = 0.75, 0.25
-"""In ln k and in ln(1 + z): within a factor of 2 in k, and about 0.35 in z."""
+_NEAR = 0.75, 0.17
+"""In ln k and in ln(1 + z): within a factor of 2 in k, and about 0.2 in z."""
 
 
 @dataclass(frozen=True)

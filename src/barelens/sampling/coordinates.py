@@ -78,7 +78,12 @@ class Coordinates:
     The Jacobian is kept, so a wrong hint costs time and never changes the posterior.
     """
 
-    def __init__(self, priors: Sequence[Prior], ridges: Ridges | None = None, linear: BoolArray | bool = False) -> None:
+    def __init__(
+        self,
+        priors: Sequence[Prior],
+        ridges: Ridges | None = None,
+        linear: BoolArray | bool = False,
+    ) -> None:
         self.priors = priors
         self._powers = np.zeros((len(priors), len(priors)))
         for index, anchors in (ridges or {}).items():

@@ -110,7 +110,9 @@ class Run:
             pool, ln_weights = _pooled(stages)
             ln_weights = _toward_tails(pool, ln_weights)
             proposal = proposal.refit(pool.coordinates, ln_weights)
-            proposal = proposal.extended([Component.straight(p.centre, p.root) for p in missed], _NEW)
+            proposal = proposal.extended(
+                [Component.straight(p.centre, p.root) for p in missed], _NEW
+            )
             if self.target.calls - searched > _MOST_FITTING * (self._size + 4):
                 yield from self._markov(proposal, pool, ln_weights, attempt + 1)
 
@@ -126,7 +128,11 @@ class Run:
         start = plain.forward(plain.start[None])[0].clip(-3, 3)
         peaks = find_peaks(partial(self._density, plain), start, climbers, self._rng)
         if DEBUG:
-            print("peaks", self.target.calls, np.round([(p.height, p.ln_mass) for p in peaks], 1).tolist())
+            print(
+                "peaks",
+                self.target.calls,
+                np.round([(p.height, p.ln_mass) for p in peaks], 1).tolist(),
+            )
         # The stretch of a range's ends would bend a narrow posterior that never comes near them.
         warps = [np.linalg.norm(p.root, axis=1) * (np.abs(p.centre) + 0.8) for p in peaks]
         self._space = Coordinates(plain.priors, self._ridges, np.max(warps, axis=0) < _CLEAR)
@@ -168,7 +174,15 @@ class Run:
                 density = partial(self._density, self._space)
                 missed = find_missed_tails(density, proposal, draws.coordinates, ln_weights)
             if DEBUG and (poor or len(parts) == 1):
-                print(attempt, self.target.calls, len(proposal.shares), made, round(worth / made, 3), poor, len(missed))
+                print(
+                    attempt,
+                    self.target.calls,
+                    len(proposal.shares),
+                    made,
+                    round(worth / made, 3),
+                    poor,
+                    len(missed),
+                )
             if (poor or missed) and not self.target.exhausted:
                 return draws, missed
             yield sample

@@ -40,7 +40,9 @@ def find_missed_tails(
     # The sides that make the widths least certain.
     chosen = np.argsort(-(weights**2) @ sides.clip(min=0) ** 4)[:_PROBES]
     order = np.argsort(-sides[:, chosen], axis=0)
-    edges = points[order[(np.cumsum(weights[order], axis=0) < _EDGE).sum(axis=0), range(len(chosen))]]
+    edges = points[
+        order[(np.cumsum(weights[order], axis=0) < _EDGE).sum(axis=0), range(len(chosen))]
+    ]
     size = points.shape[1]
     pulls = np.vstack([np.eye(size), -np.eye(size)])[chosen] / (_SLACK * sigmas)
 
