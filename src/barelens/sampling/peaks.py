@@ -11,8 +11,6 @@ _CANDIDATES = 12
 """Draws from the prior for each climber, among which its start may be chosen."""
 _NEGLIGIBLE = 7.0
 """A peak is dropped if its ln mass is this far below the largest."""
-_STEPS = 30, 4
-_ROOT = lambda r: r
 
 
 def find_peaks(
@@ -53,13 +51,13 @@ def _other_starts(
     excess = (heights - first.height) / (squares + size)
     order = np.append(np.arange(even), even + np.argsort(-excess[even:]))
     chosen = order[np.isfinite(heights[order])][:count]
-    return [Peak(points[i], heights[i], _ROOT(first.root)) for i in chosen]
+    return [Peak(points[i], heights[i], np.eye(size)) for i in chosen]
 
 
 def _add_peaks(density: Density, starts: list[Peak], known: list[Peak]) -> list[Peak]:
     """Return the `known` peaks, and the new ones above `starts`."""
     size, peaks = len(starts[0].centre), list(known)
-    ends = climb(lambda points, _: density(points), starts, _STEPS[0] + _STEPS[1] * size, known)
+    ends = climb(lambda points, _: density(points), starts, 30 + 4 * size, known)
     for end in sorted(ends, key=lambda end: -end.height):
         # No peak is wider than the prior, so its height bounds its mass.
         most = Peak(end.centre, end.height, np.eye(size)).ln_mass

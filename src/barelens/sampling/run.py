@@ -26,7 +26,8 @@ from barelens.sampling.markov import Walkers, bridge_evidence
 from barelens.sampling.peaks import find_peaks
 from barelens.sampling.climb import Peak
 from barelens.sampling.tails import find_missed_tails
-from barelens.sampling.proposal import Component, Proposal
+from barelens.sampling.proposal import Proposal
+from barelens.sampling.component import Component
 from barelens.sampling.target import Draws, Evaluate, Target, join
 
 _USUAL_GOAL = 1500
@@ -90,7 +91,7 @@ class Run:
         self.target = Target(evaluate, columns, options.max_calls)
         self._options, self._size = options, len(priors)
         self._space, self._curved = Coordinates(priors), False
-        self._ridges = ridges
+        self._ridges, self._negligible = ridges, 0.004
         self._rng = np.random.default_rng(seed)
 
     def __iter__(self) -> Iterator[Sample]:
@@ -172,7 +173,9 @@ class Run:
             missed = []
             if self._curved and not poor and len(parts) == 1:
                 density = partial(self._density, self._space)
-                missed = find_missed_tails(density, proposal, draws.coordinates, ln_weights)
+                missed = find_missed_tails(density, proposal, draws.coordinates, ln_weights, self._negligible)
+                if missed:
+                    self._negligible = min(1.6 * self._negligible, 0.04)
             if DEBUG and (poor or len(parts) == 1):
                 print(
                     attempt,

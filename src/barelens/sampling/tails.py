@@ -17,24 +17,24 @@ _EDGE = 0.004
 """A probe starts where this share of the weight lies beyond it."""
 _AHEAD, _SLACK = 1.5, 0.5
 """It is pulled this many σ further, by a Gaussian of this many σ."""
-_LN_MISSED = 2.0
+_LN_MISSED = 2.5
 """A place is missed if its ln weight is this far above the mean weight's."""
-_NEGLIGIBLE = 0.003
-"""The smallest share of a variance that is worth a component."""
 _STEPS = 10
 
 
 def find_missed_tails(
-    density: Density, proposal: Proposal, points: Array, ln_weights: Array
+    density: Density, proposal: Proposal, points: Array, ln_weights: Array, negligible: float
 ) -> list[Peak]:
     """Return Gaussians on those tails that `proposal`, which drew `points` (n, d), hardly reaches.
 
     Each probe climbs the posterior while one coordinate is pulled outward, so it ends on the ridge.
+    A tail counts if it adds more than the share `negligible` to a coordinate's variance.
     """
     weights = np.exp(ln_weights - ln_weights.max())
     ln_evidence = ln_weights.max() + np.log(weights.mean())
     weights /= weights.sum()
-    offsets = points - weights @ points
+    mean = weights @ points
+    offsets = points - mean
     sigmas = np.sqrt(weights @ offsets**2)
     sides = np.hstack([offsets / sigmas, -offsets / sigmas])
     # The sides that make the widths least certain.
@@ -60,12 +60,12 @@ def find_missed_tails(
     starts = [Peak(e, h, proposal.local_root(e)) for e, h in zip(edges, heights, strict=True)]
     missed: list[Peak] = []
     for index, end in enumerate(climb(pulled, starts, _STEPS)):
-        height = end.height - pull(end.centre[None], everyone[[index]])[0]
-        excess = height - proposal.ln_density(end.centre[None])[0] - ln_evidence
-        rough = Peak(end.centre, height, end.root)
-        distance = np.abs((end.centre - weights @ points) / sigmas).max()
-        if excess < _LN_MISSED or rough.ln_mass - ln_evidence < np.log(_NEGLIGIBLE / distance**2):
+        place, owner = end.centre[None], everyone[[index]]
+        height = end.height - pull(place, owner)[0]
+        if height - proposal.ln_density(place)[0] - ln_evidence < _LN_MISSED:
             continue
-        fine = measure(partial(pulled, owners=everyone[[index]]), end)
-        missed.append(Peak(end.centre, height, fine.root))
+        ln_lever = 2 * np.log(np.abs((end.centre - mean) / sigmas).max()) - ln_evidence
+        if Peak(end.centre, height, end.root).ln_mass + ln_lever > np.log(negligible / 3):
+            tail = Peak(end.centre, height, measure(partial(pulled, owners=owner), end).root)
+            missed += [tail] if tail.ln_mass + ln_lever > np.log(negligible) else []
     return missed
