@@ -57,11 +57,8 @@ def weigh(
         return _equal(
             rows, Convergence(np.zeros(count), f"{sampler} does not sample the posterior")
         )
-    return (
-        rows,
-        weights,
-        state if finished else replace(state, problem="the sampler did not finish"),
-    )
+    problem = metadata.get("problem", state.problem) if finished else "the sampler did not finish"
+    return rows, weights, replace(state, problem=problem)
 
 
 def _equal(rows: Array, state: Convergence) -> Weighed:

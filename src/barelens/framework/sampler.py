@@ -120,6 +120,8 @@ class AutoEmceeSampler(ParallelSampler):  # type: ignore[misc]
         state, (ln_z, error) = sample.convergence, sample.ln_evidence
         self.output.final("log_z", ln_z)
         self.output.final("log_z_error", error)
+        if state.problem:
+            self.output.final("problem", state.problem)
         outcome = "Converged" if state.converged else f"NOT CONVERGED, as {state.problem}"
         print(
             f"{outcome}: {state.effective_samples.min():.0f} effective samples of the slowest "

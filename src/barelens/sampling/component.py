@@ -87,7 +87,7 @@ def _terms(z: Array) -> Array:
 
 
 def fit_component(points: Array, weights: Array, old: Component) -> Component:
-    """Return the component that fits weighted points (n, d); few points move `old` only a little."""
+    """Return the component that fits weighted points (n, d); if they are few, it is like `old`."""
     size = points.shape[1]
     weights = _flattened(weights, 20 + 5 * size)
     used = weights > 1e-3 * weights.max()
@@ -106,7 +106,9 @@ def fit_component(points: Array, weights: Array, old: Component) -> Component:
     linear = np.isin(np.arange(len(gram)), [0, *map(_count_terms, range(size))])
     for i in range(1, size):
         known = _count_terms(i)
-        fit.bends[i, :known] = _regress(gram[:known, :known], moments[i, :known], count, linear[:known])
+        fit.bends[i, :known] = _regress(
+            gram[:known, :known], moments[i, :known], count, linear[:known]
+        )
 
     squares = (z - fit.bends @ terms) ** 2
     for _ in range(3):  # Damped Newton steps.
@@ -117,7 +119,9 @@ def fit_component(points: Array, weights: Array, old: Component) -> Component:
     fit.flares[:] *= (1 - 0.75 * _SIGNIFICANCE / count / (fit.flares**2 + 1e-300)).clip(min=0)
     spread = (squares * np.exp(-2 * fit._ln_scales_at(z))) @ weights
     # New points scatter more than the fitted ones.
-    spread = spread * (1 + 2 * np.count_nonzero(fit.bends, axis=1) / count) + (1 - trust) * spread**0.5
+    spread = (
+        spread * (1 + 2 * np.count_nonzero(fit.bends, axis=1) / count) + (1 - trust) * spread**0.5
+    )
     fit.ln_scales[:] = np.log(spread + 1e-12) / 2
     return fit
 

@@ -92,7 +92,9 @@ class Proposal:
         """Return each component's share of the ln density, (components, n)."""
         # In pieces that fit the processor's cache.
         length = max(32, 10**6 // self._stacked.bends.size)
-        mapped = (self._stacked.to_sphere(points[i : i + length]) for i in range(0, len(points), length))
+        mapped = (
+            self._stacked.to_sphere(points[i : i + length]) for i in range(0, len(points), length)
+        )
         parts = np.hstack([_ln_base(u) + ln_jacobian for u, ln_jacobian in mapped])
         return np.asarray(np.log(self.shares)[:, None] + parts)
 

@@ -4,10 +4,10 @@ A run is a function of its seed and of the values that the posterior returns. It
 path whatever its goal, so a longer run begins with the calls of a shorter one.
 """
 
-from collections.abc import Generator, Iterator, Sequence
 import itertools
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,8 @@ from pydantic import Field
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.core.options import Options
+from barelens.sampling.climb import Peak
+from barelens.sampling.component import Component
 from barelens.sampling.convergence import (
     Convergence,
     markov_convergence,
@@ -24,24 +26,26 @@ from barelens.sampling.convergence import (
 from barelens.sampling.coordinates import Coordinates, Prior, Ridges
 from barelens.sampling.markov import Walkers, bridge_evidence
 from barelens.sampling.peaks import find_peaks
-from barelens.sampling.climb import Peak
-from barelens.sampling.tails import find_missed_tails
 from barelens.sampling.proposal import Proposal
-from barelens.sampling.component import Component
+from barelens.sampling.tails import find_missed_tails
 from barelens.sampling.target import Draws, Evaluate, Target, join
 
 _USUAL_GOAL = 1500
-"""The effective samples for which fitting is weighed against drawing."""
+"""The effective samples for which more fitting is weighed against drawing."""
 _BEST_EFFICIENCY = 0.7
+"""The effective samples for each call that another fit might reach."""
 _PATIENCE = 0.7
+"""Another fit must promise to save this share of the calls made so far."""
+_TAIL_SHARE = 0.6
+"""The share of the goal that the tail size must reach."""
+_CURVED = 0.25
+"""If any proposal's efficiency is below this, the posterior's tails are probed."""
+_NEW_SHARE = 0.06
+"""The share of the draws for a tail that a probe has found."""
+_MEMORY = 4
+"""A fit uses the draws of this many of the latest proposals."""
 _MOST_FITTING = 4000
 """Calls for each parameter, and for four more, after which Markov chains take over."""
-DEBUG = False
-_MEMORY = 4
-_CURVED, _NEW = 0.25, 0.06
-_CLEAR = 0.3
-_BOOST = 0.3
-_TAIL = 0.6
 
 
 class SamplerOptions(Options):
@@ -91,7 +95,7 @@ class Run:
         self.target = Target(evaluate, columns, options.max_calls)
         self._options, self._size = options, len(priors)
         self._space, self._curved = Coordinates(priors), False
-        self._ridges, self._negligible = ridges, 0.004
+        self._ridges, self._misses = ridges, 0
         self._rng = np.random.default_rng(seed)
 
     def __iter__(self) -> Iterator[Sample]:
@@ -110,10 +114,8 @@ class Run:
             stages.append((proposal, draws))
             pool, ln_weights = _pooled(stages)
             ln_weights = _toward_tails(pool, ln_weights)
-            proposal = proposal.refit(pool.coordinates, ln_weights)
-            proposal = proposal.extended(
-                [Component.straight(p.centre, p.root) for p in missed], _NEW
-            )
+            tails = [Component.straight(tail.centre, tail.root) for tail in missed]
+            proposal = proposal.refit(pool.coordinates, ln_weights).extended(tails, _NEW_SHARE)
             if self.target.calls - searched > _MOST_FITTING * (self._size + 4):
                 yield from self._markov(proposal, pool, ln_weights, attempt + 1)
 
@@ -128,15 +130,9 @@ class Run:
         plain, climbers = self._space, self._options.walkers if self._options.explore else 1
         start = plain.forward(plain.start[None])[0].clip(-3, 3)
         peaks = find_peaks(partial(self._density, plain), start, climbers, self._rng)
-        if DEBUG:
-            print(
-                "peaks",
-                self.target.calls,
-                np.round([(p.height, p.ln_mass) for p in peaks], 1).tolist(),
-            )
         # The stretch of a range's ends would bend a narrow posterior that never comes near them.
         warps = [np.linalg.norm(p.root, axis=1) * (np.abs(p.centre) + 0.8) for p in peaks]
-        self._space = Coordinates(plain.priors, self._ridges, np.max(warps, axis=0) < _CLEAR)
+        self._space = Coordinates(plain.priors, self._ridges, np.max(warps, axis=0) < 0.3)
         components = []
         for peak in peaks:
             near = peak.centre + 1e-3 * np.vstack([np.zeros(self._size), peak.root.T])
@@ -154,44 +150,44 @@ class Run:
         Return all its draws, and the tails that it was found to miss.
         """
         parts, ln_weights, made = [], np.empty(0), 0
-        count, patience = max(100 + 25 * self._size, self.target.calls // 4), _PATIENCE
-        if self.target.exhausted:  # Too few to pass for converged, as the search was cut short.
-            count = 100
+        count = 100 if self.target.exhausted else max(100 + 25 * self._size, self.target.calls // 4)
         while True:
-            made -= self.target.calls
-            parts.append(self.target(self._space, points := proposal.draw(count, self._rng)))
-            made += self.target.calls
+            before, points = self.target.calls, proposal.draw(count, self._rng)
+            parts.append(self.target(self._space, points))
+            made += self.target.calls - before
             ln_weights = np.append(ln_weights, parts[-1].ln_density - proposal.ln_density(points))
             if not np.isfinite(ln_weights).any():
                 raise InputError("the posterior is zero almost everywhere around its peak")
-            draws = join(parts)
+            draws, is_trial = join(parts), len(parts) == 1
             sample = _weighted_sample(attempt, draws, ln_weights)
             worth = max(_worth(sample.convergence), 1)
-            saving = (_USUAL_GOAL / worth - 1) * made - _USUAL_GOAL / _BEST_EFFICIENCY
-            poor = saving > patience * self.target.calls
             self._curved |= worth < _CURVED * made
-            missed = []
-            if self._curved and not poor and len(parts) == 1:
-                density = partial(self._density, self._space)
-                missed = find_missed_tails(density, proposal, draws.coordinates, ln_weights, self._negligible)
-                if missed:
-                    self._negligible = min(1.6 * self._negligible, 0.04)
-            if DEBUG and (poor or len(parts) == 1):
-                print(
-                    attempt,
-                    self.target.calls,
-                    len(proposal.shares),
-                    made,
-                    round(worth / made, 3),
-                    poor,
-                    len(missed),
-                )
-            if (poor or missed) and not self.target.exhausted:
+            saving = (_USUAL_GOAL / worth - 1) * made - _USUAL_GOAL / _BEST_EFFICIENCY
+            poor = saving > (1 if is_trial else 1.5) * _PATIENCE * self.target.calls
+            missed = self._probe(proposal, draws, ln_weights) if is_trial and not poor else []
+            if self.target.exhausted:
+                if (is_trial or poor) and sample.convergence.converged:
+                    problem = "max_calls came before the proposal was shown to fit"
+                    sample = replace(
+                        sample, convergence=replace(sample.convergence, problem=problem)
+                    )
+            elif poor or missed:
                 return draws, missed
             yield sample
             if worth > _USUAL_GOAL and not sample.convergence.converged:
                 return draws, []
-            count, patience = max(200, len(ln_weights) // 12), 1.5 * _PATIENCE
+            count = max(200, len(ln_weights) // 12)
+
+    def _probe(self, proposal: Proposal, draws: Draws, ln_weights: Array) -> list[Peak]:
+        """Return the tails of a curved posterior that the proposal misses."""
+        if not self._curved:
+            return []
+        # Many dimensions always have one more corner, so the bar rises, up to 2% of a width.
+        negligible = min(0.004 * 1.6**self._misses, 0.04)
+        density = partial(self._density, self._space)
+        missed = find_missed_tails(density, proposal, draws.coordinates, ln_weights, negligible)
+        self._misses += bool(missed)
+        return missed
 
     def _markov(
         self, proposal: Proposal, pool: Draws, ln_weights: Array, attempt: int
@@ -221,7 +217,7 @@ class Run:
 def _worth(state: Convergence) -> float:
     """Return the effective samples that count toward a goal; poor tails lower them."""
     tail = 0.0 if state.tail_samples is None else state.tail_samples.min()
-    return float(min(state.effective_samples.min(), tail / _TAIL))
+    return float(min(state.effective_samples.min(), tail / _TAIL_SHARE))
 
 
 def _weighted_sample(attempt: int, draws: Draws, ln_weights: Array) -> Sample:
@@ -236,10 +232,10 @@ def _weighted_sample(attempt: int, draws: Draws, ln_weights: Array) -> Sample:
 
 
 def _toward_tails(draws: Draws, ln_weights: Array) -> Array:
-    """Return weights for a posterior with heavier tails, so that a fit reaches past the true ones."""
-    weights = np.exp((ln_weights - ln_weights.max()))
+    """Return the ln weights for heavier tails, so that a fit reaches past the true ones."""
+    weights = np.exp(ln_weights - ln_weights.max())
     typical = np.average(draws.ln_density[weights > 0], weights=weights[weights > 0])
-    return np.asarray(ln_weights + _BOOST * (typical - draws.ln_density).clip(0, 8))
+    return np.asarray(ln_weights + 0.3 * (typical - draws.ln_density).clip(0, 8))
 
 
 def _pooled(stages: Sequence[tuple[Proposal, Draws]]) -> tuple[Draws, Array]:
