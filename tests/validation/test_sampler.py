@@ -1,37 +1,68 @@
-"""autoemcee adapts its proposal to the chain, which could narrow a posterior."""
-
-from pathlib import Path
+"""autoemcee on the shipped pipelines, against long nautilus runs."""
 
 import numpy as np
 import pytest
 
 from barelens.framework.launch import run_pipeline
+from helpers import ROOT, barelens, moments
 
 pytestmark = pytest.mark.validation
 
-NAMES = "abcdefghij"
-CURVED = f"""
-import numpy as np
+KIDS, CFHTLENS = {"survey.name": "kids1000"}, {"survey.name": "cfhtlens"}
+OPTIONS = {
+    "reconstruct": KIDS,
+    "direct": KIDS,
+    "from_release": {},
+    "residuals": {"survey.name": "decade_ngc"},
+    "taylor": CFHTLENS,
+    "taylor_direct": CFHTLENS,
+}
+PIPELINES = sorted({path.stem for path in (ROOT / "pipelines").glob("*.ini")} - {"common"})
+NAUTILUS = {
+    "runtime.sampler": "nautilus",
+    "nautilus.n_live": 2000,
+    "nautilus.n_eff": 10_000,
+    "nautilus.seed": 1,
+}
 
-def setup(options):
-    return {{}}
 
-def execute(block, config):
-    u, v = np.reshape([block["toy", name] for name in "{NAMES}"], (5, 2)).T
-    z = (v - 0.4 * (u**2 - 1)) * np.exp(-0.3 * u)
-    block["likelihoods", "toy_like"] = -(u @ u + z @ z) / 2 - 0.3 * u.sum()
-    return 0
-"""
+def differences(ours, reference):
+    """Return the largest shift of a mean in σ, of a width as a share of it, and that of ln Z."""
+    (means, sigmas), (true_means, true_sigmas) = (
+        np.transpose([moments(chain, column) for column in chain.samples.T])
+        for chain in (ours, reference)
+    )
+    return (
+        np.abs((means - true_means) / true_sigmas).max(),
+        np.abs(sigmas / true_sigmas - 1).max(),
+        abs(ours.ln_evidence[0] - reference.ln_evidence[0]),
+    )
 
 
-def test_default_chains_have_the_widths_of_a_curved_posterior(work):
-    """u and z are unit normals, so v has the variance 2 × 0.4² + exp(2 × 0.3²)."""
-    Path("curved.py").write_text(CURVED)
-    options = {"pipeline.modules": "fiducial toy", "toy.file": "curved.py"}
-    values, widths = {f"toy.{name}": "-15 0.1 15" for name in NAMES}, []
-    for seed in range(16):
-        chain = run_pipeline("reconstruct", f"{seed}.txt", options | {"runtime.seed": seed}, values)
-        widths.append(chain.samples.std(axis=0).reshape(5, 2))
-    ratios = np.mean(widths, axis=(0, 1)) / [1, np.sqrt(0.32 + np.exp(0.18))]
-    print("RESULT widths over the true ones", ratios)
-    assert ratios == pytest.approx(1, abs=0.025)
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_every_pipeline_agrees_with_nautilus(work, pipeline):
+    """At 1500 effective samples, noise alone would often take one of many widths 5% off."""
+    options = OPTIONS.get(pipeline, {}) | {"runtime.seed": 1}
+    if pipeline == "from_release":
+        run_pipeline("reconstruct", "output/reconstruct.txt", KIDS)
+        barelens("release output/reconstruct.txt -o output/release.npz")
+    ours = run_pipeline(pipeline, "ours.txt", options | {"autoemcee.effective_samples": 6000})
+    reference = run_pipeline(pipeline, "nautilus.txt", options | NAUTILUS)
+    assert ours.convergence.converged
+    assert reference.convergence.converged
+    mean, width, evidence = differences(ours, reference)
+    print(f"RESULT {pipeline}: means {mean:.3f}σ, widths {width:.1%}, ln Z {evidence:.3f}")
+    assert mean < 0.1
+    assert width < 0.05
+    assert evidence < 0.3
+
+
+def test_the_second_peak_of_decade_is_found_with_its_weight(work):
+    """With NLA and Taylor's ΛCDM settings, 14% of the posterior has a negative A."""
+    options, shares = {"survey.name": "decade_ngc", "survey.alignment_model": "nla"}, []
+    for seed in range(20):
+        chain = run_pipeline("taylor_direct", f"{seed}.txt", options | {"runtime.seed": seed})
+        assert chain.convergence.converged
+        shares.append(chain.weights @ (chain.values("intrinsic_alignment_parameters", "a") < -1))
+    print("RESULT the second peak's share", np.round(shares, 3))
+    assert np.isclose(shares, 0.14, atol=0.04).sum() >= 19
