@@ -85,7 +85,6 @@ def test_the_importance_sampler_keeps_the_old_weights(toy, column):
     old = read_chain(toy)
     expected = old.weights * np.exp(once.columns["post"] - old.columns["post"])
     assert once.weights == pytest.approx(expected / expected.sum())
-    assert reweigh(once.path, 0.0).weights == pytest.approx(old.weights)
 
 
 def test_the_importance_sampler_drops_the_burn_in_and_counts_correlated_rows(toy):

@@ -38,7 +38,7 @@ def weigh(
     """Return the posterior sample in `parts`, which are the rows of each of a chain's files."""
     rows, count = np.concatenate(parts), int(metadata["n_varied"])
     ours = sampler == OUR_SAMPLER
-    if sampler in _MARKOV or (ours and not rows[:, labels.index("log_weight")].any()):
+    if sampler in _MARKOV or (ours and not rows[:, [x in ("weight", "log_weight") for x in labels]].any()):
         steps = _steps(parts, int(metadata.get("walkers", 1)), 0 if ours else BURN_IN)
         return _equal(
             np.concatenate(steps), markov_convergence(steps[..., :count], independent=ours)
@@ -101,12 +101,11 @@ def _reweighted(rows: Array, labels: list[str], count: int) -> Weighed:
 
     Its header does not say what kind of chain the input was, so the rows must.
     """
-    # Each earlier pass of the importance sampler leaves an old_post and an old_log_weight.
-    olds = [i for i, label in enumerate(labels) if label in ("old_weight", "old_log_weight")]
-    first = olds[0] if len(olds) >= labels.count("old_post") else None
-    walkers = 0 if first is not None and rows[:, first].any() else _count_walkers(rows[:, :count])
+    old = rows[:, [label in ("old_weight", "old_log_weight") for label in labels]]
+    # Our own Markov chains have ln weights of 0, and no burn-in.
+    walkers = 0 if old.any() else _count_walkers(rows[:, :count])
     if walkers:
-        steps = _steps([rows], walkers, BURN_IN if first is None else 0)
+        steps = _steps([rows], walkers, 0 if old.size else BURN_IN)
         rows, markov = np.concatenate(steps), markov_convergence(steps[..., :count])
         efficiency = np.minimum(markov.effective_samples / len(rows), 1)
     ln_weights = _ln_weights("importance", rows, labels)
@@ -118,7 +117,7 @@ def _reweighted(rows: Array, labels: list[str], count: int) -> Weighed:
         problem = markov.problem or too_few(effective, tail) or state.problem
         bulk, tau = efficiency * state.bulk_samples, markov.autocorrelation
         state = Convergence(effective, problem, tau, markov.r_hat, bulk, tail, state.pareto_k)
-    elif first is None:
+    elif not old.size:
         state = replace(state, problem="its input is neither weighted nor a Markov chain")
     return rows, weights, state
 
