@@ -9,9 +9,13 @@ __version__ = "0.2.0"
 _EXPORTS = {
     "Analysis": "barelens.model.analysis",
     "Cosmology": "barelens.universe.cosmology",
+    "DataVector": "barelens.lensing.data_vector",
     "InputError": "barelens.core.errors",
     "Reconstruction": "barelens.results.reconstruction",
     "Release": "barelens.release.release",
+    "Rows": "barelens.lensing.data_vector",
+    "Term": "barelens.lensing.tracers",
+    "Tracer": "barelens.lensing.tracers",
     "ratio_posterior": "barelens.ratio.posterior",
 }
 __all__ = list(_EXPORTS)

@@ -141,7 +141,7 @@ def test_the_alignment_amplitude_survives_a_fiducial_of_zero(work):
         ({"runtime.sampeler": "emcee"}, {}, r"\[runtime\] has no option sampeler"),
         ({"fiducial.logt_agn": 7.8}, {}, "logt_agn has an effect only with"),
         ({"cells.strength": 0.3}, {}, "strength has no effect with compression = adaptive"),
-        ({"cells.k_only": 8, "cells.z_cells": 3}, {}, "k_only sets z_cells = 1"),
+        ({"cells.k_only": 8, "cells.z_cells": 3}, {}, "z_cells has no effect with k_only"),
         ({"runtime.seed": "x"}, {}, r"\[runtime\] seed = x"),
         ({}, {"amplitudes.power_5": 1}, "no module reads the parameter amplitudes/power_5"),
         ({}, {"wl_photoz_errors.bias_7": 0}, "wl_photoz_errors/bias_7"),

@@ -109,3 +109,16 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "BARELENS_CACHE", str(cache_path("test", 1) / "not a folder"))
     assert cached("test", 1, build)["x"].tolist() == [0, 1, 2]
     assert len(calls) == 3
+
+
+def test_any_changed_byte_of_a_cache_entry_costs_only_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("BARELENS_CACHE", str(tmp_path))
+    arrays = {"first": np.arange(3.0), "second": np.ones((2, 2))}
+    cached("toy", 1, lambda: dict(arrays))
+    (path,) = tmp_path.glob("*.npz")
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        path.write_bytes(
+            whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :]
+        )
+        np.testing.assert_equal(cached("toy", 1, lambda: dict(arrays)), arrays)

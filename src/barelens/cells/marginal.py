@@ -171,7 +171,7 @@ def trial_responses(model: AmplitudeModel, *, tatt: bool) -> Iterator[Array]:
     """
     rng, cells, two_point = np.random.default_rng(0), model.cells, model.two_point
     prior, rough = PowerPrior(cells.geometry, 0.5), Smoothness(0.5, k_length=0.7, z_length=0.3)
-    tracers, amplitudes = len(two_point.observables.tracers), np.linspace(-2.4, 2.4, 4)
+    tracers, amplitudes = len(two_point.observables.tracers), np.linspace(-2.4, 2.4, 6)
     for amplitude in amplitudes:
         distance = 1 + 0.1 * rng.standard_normal(cells.geometry.distance_cells)
         stretch = cells.distance_shares @ distance if len(distance) else distance
@@ -180,8 +180,9 @@ def trial_responses(model: AmplitudeModel, *, tatt: bool) -> Iterator[Array]:
         points = replace(model, base=base).power_response(stretch)
         prediction = two_point.predict(model.universe, base, cone)
         columns = [prior.times_root(points, rough).T, prediction.theory[None], prediction.changes]
-        for _ in range(4 * tracers * tatt):
+        for _ in range(8 * tracers * tatt):
             draws = rng.uniform(-3, 3, (tracers, 5)).tolist()
             wide = [Alignment(a, s, SLOPE_PIVOT, a2, s2, abs(b)) for a, s, a2, s2, b in draws]
-            columns.append(two_point.predict(model.universe, wide, cone).theory[None])
+            prediction = two_point.predict(model.universe, wide, cone)
+            columns += [prediction.theory[None], prediction.changes]
         yield np.vstack(columns).T / np.sqrt(len(amplitudes))

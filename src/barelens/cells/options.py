@@ -80,10 +80,11 @@ class CellOptions(CellGeometry):
     def _fill_implied(cls, values: Any) -> Any:
         if values.get("k_only"):
             bins = {"k_cells": values["k_only"], "z_cells": 1, "distance_cells": 0}
+            bins["compression"] = "none"
             for name, value in bins.items():
-                if str(values.get(name, value)) != str(value):
-                    raise ValueError(f"k_only sets {name} = {value}, so remove one of the two")
-            return {**values, **bins, "compression": "none"}
+                if str(values.get(name, value)).lower() != str(value):
+                    raise ValueError(f"{name} has no effect with k_only, which sets it to {value}")
+            return {**values, **bins}
         implied = [kind for kind, names in _ONLY_WITH.items() if values.keys() & names]
         return {"compression": (implied or ["none"])[0], **values}
 

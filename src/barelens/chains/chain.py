@@ -78,8 +78,9 @@ def _pairs(lines: Iterable[str]) -> dict[str, str]:
     return {pair[1]: pair[2].strip() for pair in pairs if pair}
 
 
-def read_chain(path: Path) -> Chain:
+def read_chain(path: Path | str) -> Chain:
     """Read a chain. For MPI metropolis, `path` is the name in the ini file or any rank's file."""
+    path = Path(path)
     files = _files(path)
     header, metadata = read_header(files[0])
     record = find_record(header, files[0])

@@ -38,7 +38,9 @@ def weigh(
     """Return the posterior sample in `parts`, which are the rows of each of a chain's files."""
     rows, count = np.concatenate(parts), int(metadata["n_varied"])
     ours = sampler == OUR_SAMPLER
-    if sampler in _MARKOV or (ours and not rows[:, [x in ("weight", "log_weight") for x in labels]].any()):
+    if sampler in _MARKOV or (
+        ours and not rows[:, [x in ("weight", "log_weight") for x in labels]].any()
+    ):
         steps = _steps(parts, int(metadata.get("walkers", 1)), 0 if ours else BURN_IN)
         return _equal(
             np.concatenate(steps), markov_convergence(steps[..., :count], independent=ours)

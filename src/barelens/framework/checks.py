@@ -105,7 +105,7 @@ def refuse_unread_options(ini: Any, modules: Sequence[Any], steps: Sequence[Any]
                     raise InputError(f"[{section}] has no option {key}")
             elif (
                 not (key == "file" and section != "release")
-                and (section, key, value) not in _shipped()
+                and (section, key, value) not in shipped()
             ):
                 hint = suggest(section, sorted(filter(None, read - samplers)))
                 if section in (COSMOLOGY, *SECTIONS.values()) or section.startswith(
@@ -115,7 +115,8 @@ def refuse_unread_options(ini: Any, modules: Sequence[Any], steps: Sequence[Any]
                 raise InputError(f"no module reads {key} in the section [{section}]; {hint}")
 
 
-def _shipped() -> set[tuple[str, str, str]]:
+def shipped() -> set[tuple[str, str, str]]:
+    """Return the section, name and value of every option in the shipped pipelines."""
     found = set()
     for path in (shipped_folder() / "pipelines").glob("*.ini"):
         parser = configparser.RawConfigParser(comment_prefixes=(";", "%"))
@@ -207,16 +208,12 @@ def refuse_lost_work(
             part = section.startswith("shear_cl_") and any(
                 e.startswith("shear_cl/") for e in written
             )
+            if integrated and any(fnmatch(entries[0], pattern) for pattern in _SPECTRA):
+                raise InputError(f"{module} writes {entries[0]}, which would have no effect{hint}")
             if not (part or any(accesses.is_read_later(module, entry) for entry in entries)):
-                spectra = any(fnmatch(entries[0], pattern) for pattern in _SPECTRA)
                 raise InputError(
                     f"{module} writes {entries[0]}, but no later module reads that, so it would "
-                    "have no effect"
-                    + (
-                        hint
-                        if integrated and spectra
-                        else "; see docs/other-modules.md for its place"
-                    )
+                    "have no effect; docs/other-modules.md says where such a module belongs"
                 )
     for pattern in ("matter_power_nl", *_SPECTRA) if integrated else ():
         if module := accesses.foreign_doing(reads=pattern, writes="likelihoods"):

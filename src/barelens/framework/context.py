@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
     from barelens.model.second_stage import SecondStage
     from barelens.ratio.groups import RatioData
 
+GIVEN_ANALYSIS: ContextVar[Analysis | None] = ContextVar("analysis", default=None)
+"""What a pipeline that Python starts is to sample, in place of its options."""
+
 _COSMOSIS_KEYS = {"file", "setup", "function", "cleanup"}
 
 
@@ -38,7 +42,7 @@ class Context:
 
     def __init__(self, pipeline: Any) -> None:
         self.pipeline, self.ini = pipeline, pipeline.options
-        self._given: Analysis | None = getattr(self.ini, "analysis", None)
+        self._given = GIVEN_ANALYSIS.get()
         self.steps: dict[str, Any] = {}
         """Our modules, by their own names and in their order."""
         self._step_of: dict[Any, Any] = {}
@@ -83,9 +87,19 @@ class Context:
         section = kind.section or own
         if section != own and self.ini.has_section(section):
             values.update(self.ini.items(section, defaults=False))
-        return kind.schema.parse(
-            {k: v.strip("\"'") for k, v in values.items() if v}, f"[{section}]"
-        )
+        values = {key: value.strip("\"'") for key, value in values.items() if value}
+        while True:
+            try:
+                return kind.schema.parse(values, f"[{section}]")
+            except InputError as error:
+                # An option of the user's may leave one of a shipped pipeline's with nothing to do.
+                idle = (key for key in values if f" {key} has no effect" in str(error))
+                if (
+                    not (key := next(idle, ""))
+                    or (section, key, values[key]) not in checks.shipped()
+                ):
+                    raise
+                del values[key]
 
     def add(self, step: Any) -> None:
         """Take a step that has its options."""

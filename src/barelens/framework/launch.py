@@ -13,6 +13,7 @@ from barelens.chains.chain import Chain, read_chain
 from barelens.core.cache import digest
 from barelens.core.errors import InputError
 from barelens.core.layout import shipped_folder
+from barelens.framework.context import GIVEN_ANALYSIS
 from barelens.lensing.data_vector import SUFFIX
 from barelens.model.analysis import Analysis
 
@@ -82,7 +83,9 @@ def run_analysis(analysis: Analysis, output: Path, options: Settings = None) -> 
         overrides["survey", "data_file"] = str(stored)
     import_module("barelens.framework.sampler")
     ini.remove_option("runtime", "import_samplers")
-    ini = Inifile(ini, override=overrides)
-    ini.analysis = analysis
-    run_cosmosis(ini, values=Inifile({}))
+    token = GIVEN_ANALYSIS.set(analysis)
+    try:
+        run_cosmosis(ini, override=overrides, values=Inifile({}))
+    finally:
+        GIVEN_ANALYSIS.reset(token)
     return read_chain(output)

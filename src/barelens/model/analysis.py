@@ -122,7 +122,7 @@ class Analysis:
         """Without `cells` nothing is scaled. They scale any `cosmology`, or an `external` one."""
         self.on_fiducial = not (cosmology or external)
         self.options, self.parameters, self.cell_options = options, parameters, cells
-        self.fiducial, self.cosmology, self._groups = fiducial, cosmology, groups
+        self.fiducial, self.cosmology = fiducial, cosmology
         self.is_custom = False
         tracers, free = vector.observables.tracers, options.nuisances != "fixed"
         own = {
@@ -156,6 +156,8 @@ class Analysis:
             parameters.add(
                 model.section, "a", -AMPLITUDE_LIMIT, fiducial.alignment, AMPLITUDE_LIMIT
             )
+        self.cells = self._cell_parameters(groups)
+        """The cells' parameters."""
 
     @classmethod
     def of_chain(cls, chain: Chain) -> Self:
@@ -221,9 +223,7 @@ class Analysis:
             cells, self.data.model, self.fiducial_universe, self.fiducial.alignment
         )
 
-    @cached_property
-    def cells(self) -> FullGrid | CompressedCells | None:
-        """The cells' parameters."""
+    def _cell_parameters(self, groups: Settings) -> FullGrid | CompressedCells | None:
         if (options := self.cell_options) is None:
             return None
         # A cosmology's own parameters set the overall amplitude.
@@ -232,7 +232,7 @@ class Analysis:
         parts = options, self.amplitude_model, self.parameters, absent
         if options.compression == "none":
             return FullGrid(*parts)
-        return CompressedCells(*parts, self.data.noise, self._groups)
+        return CompressedCells(*parts, self.data.noise, groups)
 
     @cached_property
     def marginal(self) -> MarginalLikelihood | None:
@@ -338,14 +338,16 @@ class Analysis:
         values, others = row_values(chain, chain.best), 0.0
         if (shift := self.data.shift).correlated and not chain.record["foreign_modules"]:
             others = -shift.correlated.chi2(shift.read(values)[shift.sampled]) / 2
-        # Before format 3, the full grid kept other combinations of the data.
-        loose = self.marginal is not None and chain.record["format"] < 3
-        check_likelihood(
-            chain,
-            "2pt",
-            lambda: self.evaluate(values).log_likelihood + others,
-            1.0 if loose else 0.1,
-        )
+        if self.marginal and chain.record["format"] < 3 and not chain.record["foreign_modules"]:
+            # Its full grid kept fewer combinations of the data, so only the data can be compared.
+            white, survey = (
+                self.data.noise.whiten(self.data.noise.data),
+                chain.record["steps"]["survey"],
+            )
+            if not np.allclose([white @ white, white.sum()], survey["checks"][:2], 1e-3, 1e-2):
+                raise InputError(f"{chain.path} had other data; have its data files changed?")
+            return
+        check_likelihood(chain, "2pt", lambda: self.evaluate(values).log_likelihood + others, 0.1)
 
     # For Python users.
 

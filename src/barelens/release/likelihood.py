@@ -18,7 +18,7 @@ from barelens.lensing.lightcone import Sightline
 from barelens.lensing.two_point import Alignments, TwoPointModel
 from barelens.universe.universe import LN_K, Universe
 
-MAX_MODES = 200
+MAX_MODES = 250
 """For each survey."""
 
 _CELL_WIDTH = 0.4
@@ -48,13 +48,16 @@ class DataLikelihood:
 
     @classmethod
     def compressed(cls, model: AmplitudeModel, noise: Gaussian) -> Self:
-        """Keep only the combinations of the data in which models can differ."""
-        model = replace(model, cells=Cells(CellGeometry(k_cells=20, k_max=50), model.cells.grid))
-        responses = np.hstack([*trial_responses(model, tatt=True)])
+        """Return a likelihood that can be saved. Of many points, it keeps what models can move."""
         limit = MAX_MODES * len(model.two_point.observables.tracers)
-        return cls(
-            model.two_point, noise.projected(responses, limit, 1e-3), model.universe.ln_power
-        )
+        if len(noise.data) <= limit:
+            modes = noise.in_modes(np.eye(len(noise.data)))
+        else:
+            finer = replace(
+                model, cells=Cells(CellGeometry(k_cells=20, k_max=50), model.cells.grid)
+            )
+            modes = noise.projected(np.hstack([*trial_responses(finer, tatt=True)]), limit, 1e-3)
+        return cls(model.two_point, modes, model.universe.ln_power)
 
     @property
     def surveys(self) -> list[str]:

@@ -46,7 +46,7 @@ class CellsStep(Step[CellOptions]):
 
     def prepare(self) -> None:
         analysis = self._analysis = self.context.analysis
-        options = analysis.cell_options or self.options
+        options = self.options = analysis.cell_options or self.options
         self._upstream = Upstream(self.context, analysis.data.model.depth, analysis.whitened()[0])
         if isinstance(analysis.cells, CompressedCells):
             self.context.ridges = analysis.cells.ridges()
