@@ -160,7 +160,7 @@ class Cells:
         share -= 0.5
         share *= np.maximum(self._width * cone.distance / cone.thickness, 1.0)[:, None]
         share += 0.5
-        return cell, share.clip(0.0, 1.0, out=share)
+        return cell, np.minimum(np.maximum(share, 0.0, out=share), 1.0, out=share)
 
     def split_in_k(self, cone: Lightcone, values: Array) -> Array:
         """Divide `values` (planes, multipoles) among the cells: (planes, k cells, multipoles)."""

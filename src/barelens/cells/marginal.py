@@ -11,13 +11,15 @@ from barelens.cells.grid import Amplitudes
 from barelens.cells.prior import PowerPrior, Smoothness
 from barelens.cells.response import AmplitudeModel, CellResponse
 from barelens.core.arrays import Array
-from barelens.core.gaussian import Gaussian, Modes, marginalise
+from barelens.core.gaussian import Gaussian, Modes, ln_determinant, marginalise, root_plus_one
 from barelens.lensing.alignment import SLOPE_PIVOT, Alignment
 from barelens.lensing.lightcone import Lightcone
 from barelens.lensing.two_point import Prediction
 
 MAX_MODES = 160
 """For each survey."""
+
+_ROUGH = Smoothness(0.5, k_length=0.7, z_length=0.3)
 
 
 class LinearFit(NamedTuple):
@@ -122,8 +124,14 @@ class MarginalLikelihood:
             cone = model.fiducial.unmoved
             spectra = model.two_point.spectra(model.universe, cone, model.alignments(1.0))
             prediction = model.two_point.observe(spectra)
-            self._reference = self.linearise(cone, spectra.weights, None, prediction)
-            self._reference.nuisances = noise.whiten(prediction.changes.T)
+            fixed = self.linearise(cone, spectra.weights, None, prediction)
+            fixed.nuisances = noise.whiten(prediction.changes.T)
+            # Weak modes add almost nothing to a determinant, and half of its cost.
+            modes, sizes, _ = np.linalg.svd(self.scatter(fixed, _ROUGH), full_matrices=False)
+            strong = modes[:, : max((sizes > 0.15).sum(), 1)].T
+            self._reference = replace(
+                fixed, response=strong @ fixed.response, nuisances=strong @ fixed.nuisances
+            )
 
     def linearise(
         self, cone: Lightcone, weights: Array, calibration: Array | None, prediction: Prediction
@@ -152,8 +160,10 @@ class MarginalLikelihood:
         """Return ln L, on the scale of −χ²/2."""
         chi2, ln_det = marginalise(linear.residual, self.scatter(linear, smoothness))
         if fixed := self._reference:
-            ln_det = marginalise(fixed.residual, self.scatter(fixed, smoothness))[1]
-            ln_det += linear.ln_det - fixed.ln_det
+            scatter = self.scatter(fixed, smoothness)
+            ln_det = (
+                ln_determinant(root_plus_one(scatter @ scatter.T)) + linear.ln_det - fixed.ln_det
+            )
         return -(chi2 + self.noise.outside + ln_det) / 2
 
 
@@ -170,7 +180,7 @@ def trial_responses(model: AmplitudeModel, *, tatt: bool) -> Iterator[Array]:
     the distances and alignments.
     """
     rng, cells, two_point = np.random.default_rng(0), model.cells, model.two_point
-    prior, rough = PowerPrior(cells.geometry, 0.5), Smoothness(0.5, k_length=0.7, z_length=0.3)
+    prior = PowerPrior(cells.geometry, 0.5)
     tracers, amplitudes = len(two_point.observables.tracers), np.linspace(-2.4, 2.4, 6)
     for amplitude in amplitudes:
         distance = 1 + 0.1 * rng.standard_normal(cells.geometry.distance_cells)
@@ -179,7 +189,7 @@ def trial_responses(model: AmplitudeModel, *, tatt: bool) -> Iterator[Array]:
         base = tuple(Alignment(amplitude, rng.normal(), SLOPE_PIVOT) for _ in range(tracers))
         points = replace(model, base=base).power_response(stretch)
         prediction = two_point.predict(model.universe, base, cone)
-        columns = [prior.times_root(points, rough).T, prediction.theory[None], prediction.changes]
+        columns = [prior.times_root(points, _ROUGH).T, prediction.theory[None], prediction.changes]
         for _ in range(8 * tracers * tatt):
             draws = rng.uniform(-3, 3, (tracers, 5)).tolist()
             wide = [Alignment(a, s, SLOPE_PIVOT, a2, s2, abs(b)) for a, s, a2, s2, b in draws]

@@ -61,9 +61,12 @@ class PowerPrior:
         self._gaps = [x - x[:, None] for x in centres]
         self._roots = lru_cache(1)(self._compute_roots)
 
-    def _compute_roots(self, *lengths: float) -> list[Array]:
-        pairs = zip(self._gaps, lengths, strict=True)
-        return [dpotrf(matern(gap, length), lower=True)[0] for gap, length in pairs]
+    def _compute_roots(self, smoothness: Smoothness) -> tuple[Array, Array]:
+        z_gap, k_gap = self._gaps
+        z_root = dpotrf(matern(z_gap, smoothness.z_length), lower=True)[0]
+        k_root = dpotrf(matern(k_gap, smoothness.k_length), lower=True)[0]
+        scatter = self._scatter(smoothness)[:, None] if smoothness.k_onset else smoothness.strength
+        return z_root.T, np.ascontiguousarray(scatter * k_root)
 
     def _scatter(self, smoothness: Smoothness) -> Array:
         """Return the field's standard deviation in each cell along k."""
@@ -78,9 +81,9 @@ class PowerPrior:
 
     def times_root(self, rows: Array, smoothness: Smoothness) -> Array:
         """Return `rows` (n, cells) @ F, (n, cells + 3), where F Fᵀ is the prior covariance."""
-        z_root, k_root = self._roots(smoothness.z_length, smoothness.k_length)
+        z_root, k_root = self._roots(smoothness)
         if not self.level:
             rows = rows - rows.sum(axis=1, keepdims=True) * self._anchor
-        along_k = rows.reshape(-1, len(k_root)) @ (self._scatter(smoothness)[:, None] * k_root)
-        field = z_root.T @ along_k.reshape(len(rows), len(z_root), -1)
+        along_k = rows.reshape(-1, len(k_root)) @ k_root
+        field = z_root @ along_k.reshape(len(rows), len(z_root), -1)
         return np.concatenate([field.reshape(rows.shape), rows @ self._trends], axis=1)

@@ -33,6 +33,15 @@ class CellResponse:
         operator *= products.ell_factor[: len(self._pair)]
         self.operator = operator.astype(np.float32)
         """(m, products, multipoles): takes the Limber sums to the combinations."""
+        # Windows are broad, so a few combinations of the multipoles hold all that they see.
+        scale = np.linalg.norm(operator, axis=(0, 1)) + 1e-300
+        balanced = (operator / scale).reshape(-1, len(scale))
+        values, vectors = np.linalg.eigh(balanced.T @ balanced)
+        vectors = vectors[:, values > 1e-13 * values[-1]]
+        self._to_basis = (scale[:, None] * vectors).astype(np.float32)
+        self._from_basis = np.ascontiguousarray(
+            (balanced @ vectors).reshape(len(rows), -1), dtype=np.float32
+        )
         self._mean_factor = model.calibration_factor(model.observables.calibration.mean)
 
         # One run of planes for each cell in z. A plane on an edge stands in two.
@@ -50,24 +59,22 @@ class CellResponse:
         if calibration is not None:
             factor = self._model.calibration_factor(calibration)
         count, geometry = len(self._pair), self._cells.geometry
-        weights = weights[:count].take(self._plane, axis=1) * self._share
-        # The scales keep both factors well inside the range of single precision.
-        weights = (weights * (1e12 * factor.take(self._pair)[:, None])).astype(np.float32)
+        weights = weights[:count].take(self._plane, axis=1)
+        weights *= self._share
+        weights = np.multiply(weights, factor.take(self._pair)[:, None], dtype=np.float32)
         parts = self._power_in_k(cone)
         spectra = np.empty((geometry.z_cells, geometry.k_cells, count, parts.shape[2]), np.float32)
         for row, (run, planes) in zip(spectra, self._runs, strict=True):
-            np.matmul(weights[:, run], parts[planes].swapaxes(0, 1), out=row)
+            np.matmul(weights[:, run], parts[:, planes], out=row)
         flat = spectra.reshape(geometry.z_cells * geometry.k_cells, -1)
-        summed: Array = np.multiply(
-            self.operator.reshape(len(self.operator), -1) @ flat.T, 1e-12, dtype=float
-        )
-        return summed
+        return np.asarray(self._from_basis @ flat.T, dtype=float)
 
     def _power_in_k(self, cone: Lightcone) -> Array:
-        """With fixed distances on a fiducial, the answer is the same for every sample."""
-        if self._split is None or not np.array_equal(self._split[0], cone.power):
+        """Return (k cells, planes, basis). With fixed distances on a fiducial it never changes."""
+        if self._split is None or self._split[0] is not cone.power:
             parts = self._cells.split_in_k(cone, cone.power.astype(np.float32))
-            self._split = cone.power, parts
+            in_basis = parts.reshape(-1, parts.shape[2]) @ self._to_basis
+            self._split = cone.power, in_basis.reshape(*parts.shape[:2], -1).swapaxes(0, 1)
         return self._split[1]
 
 

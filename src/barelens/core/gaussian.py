@@ -147,9 +147,14 @@ class Modes(Gaussian):
 
 
 def root_plus_one(gram: Array) -> Array:
-    """Return the lower Cholesky factor of 1 + `gram`, which it overwrites."""
-    gram.flat[:: len(gram) + 1] += 1
-    return np.asarray(dpotrf(gram.T, lower=True, overwrite_a=True)[0])
+    """Return the Cholesky factor of 1 + `gram`, in the lower triangle of `gram` itself."""
+    gram.ravel()[:: len(gram) + 1] += 1
+    return np.asarray(dpotrf(gram.T, lower=True, clean=False, overwrite_a=True)[0])
+
+
+def ln_determinant(root: Array) -> float:
+    """Return ln det of a matrix, given its Cholesky factor."""
+    return 2 * float(np.log(root.diagonal()).sum())
 
 
 def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
@@ -167,7 +172,7 @@ def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
         root = root_plus_one(columns.T @ columns)
         solved = dtrtrs(root, residual @ columns, lower=True)[0]
         chi2 = residual @ residual - solved @ solved
-    return float(chi2), 2 * float(np.log(root.diagonal()).sum())
+    return float(chi2), ln_determinant(root)
 
 
 def deflate(columns: Array) -> Callable[[Array], Array]:

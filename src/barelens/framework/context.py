@@ -48,7 +48,9 @@ class Context:
         self._step_of: dict[Any, Any] = {}
         self.foreign = [module for module in pipeline.modules if not checks.is_ours(module)]
         """The modules of other projects."""
-        self.exchange = Exchange(is_open=bool(self.foreign))
+        may_skip = bool(self.ini.get("pipeline", "shortcut", fallback=""))
+        may_skip |= self.ini.getboolean("pipeline", "fast_slow", fallback=False)
+        self.exchange = Exchange(is_open=bool(self.foreign), may_skip=may_skip)
         self.samplers: list[str] = self.ini.get("runtime", "sampler", fallback="test").split()
         self.wants_matrices = "fisher" in self.samplers
         self.ridges: dict[Key, dict[Key, float]] = {}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -39,18 +39,25 @@ _TABLES = {
 
 
 class Exchange:
-    """Packs arrays into the datablock. If it `is_open`, it keeps the standard sections too.
+    """Passes arrays from step to step. If it `is_open`, it keeps the standard sections too.
 
-    Beside each of those it stores a copy. A later step takes the difference from the copy as
+    The arrays are packed into the datablock wherever that can matter: beside other modules, and if
+    CosmoSIS `may_skip` modules by reusing a datablock. Otherwise they are simply handed on.
+
+    Beside each standard section it stores a copy. A later step takes the difference from the copy as
     another module's work, and applies it to our own tables. So what nobody changed stays exact.
     """
 
-    def __init__(self, *, is_open: bool) -> None:
-        self.is_open = is_open
+    def __init__(self, *, is_open: bool, may_skip: bool) -> None:
+        self.is_open, self._may_skip = is_open, may_skip
+        self._latest: dict[str, tuple[Any, ...]] = {}
         self._layouts: dict[tuple[str, int], list[tuple[slice, tuple[int, ...]] | None]] = {}
 
     def put(self, block: Block, name: str, *arrays: Any) -> None:
         """Store arrays, any of which may be None, as one."""
+        if not (self.is_open or self._may_skip):
+            self._latest[name] = arrays
+            return
         flat = np.concatenate([array.ravel() for array in arrays if array is not None])
         put(block, OURS, name, flat)
         if self.is_open or (name, len(flat)) not in self._layouts:
@@ -64,6 +71,8 @@ class Exchange:
 
     def get(self, block: Block, name: str) -> list[Any]:
         """Undo `put`."""
+        if name in self._latest:
+            return list(self._latest[name])
         flat = get(block, OURS, name)
         return [part and flat[part[0]].reshape(part[1]) for part in self._layouts[name, len(flat)]]
 
@@ -75,9 +84,15 @@ class Exchange:
         self.put(block, f"copy_{name}", *now)
         return then
 
+    def _store_universe(self, block: Block, universe: Universe) -> None:
+        if self.is_open or self._may_skip:
+            put(block, OURS, "universe", universe.pack())
+        else:
+            self._latest["universe"] = (universe,)
+
     def put_universe(self, block: Block, universe: Universe) -> None:
         """Store a universe."""
-        put(block, OURS, "universe", universe.pack())
+        self._store_universe(block, universe)
         if not self.is_open:
             return
         at_z, slope = _matrices(_Z.tobytes())
@@ -134,6 +149,8 @@ class Exchange:
 
         `check` is given the name and the axes of each table that another module has supplied.
         """
+        if "universe" in self._latest:
+            return cast(Universe, self._latest["universe"][0])
         if block.has_value(OURS, "universe"):
             universe = Universe.unpack(get(block, OURS, "universe"))
         else:

@@ -28,7 +28,7 @@ class LimberStep(Step[NoOptions]):
     outputs = {
         f"{OURS}/lightcone": "Lens planes, source distances and P(ℓ/r)",
         f"{OURS}/kernels": "The radial kernels, and the galaxies that gave them",
-        f"{OURS}/spectra": "C(ℓ) of each pair of bins",
+        f"{OURS}/spectra": "C(ℓ) of each pair of bins, unless intrinsic_alignment follows",
         "shear_cl/bin_i_j": "Beside another project's module: GG, for i ≥ j; also shear_cl_gg",
     }
 
@@ -62,7 +62,8 @@ class LimberStep(Step[NoOptions]):
         sources = model.sources(shifts, galaxies)
         kernels = model.limber.kernels(cone, sources)
         exchange.put(block, "kernels", *kernels, shifts, z, densities)
-        exchange.put(block, "spectra", *model.project(cone, sources, kernels))
+        if "intrinsic_alignment" not in context.steps:  # Or else that sums all terms at once.
+            exchange.put(block, "spectra", *model.project(cone, sources, kernels))
         if spectra := context.standard_spectra:
             spectra.write(block, cone, galaxies or model.galaxies, shifts)
 
