@@ -25,7 +25,7 @@ PIPELINE = """%include pipelines/common.ini
 [runtime]
 seed = 1
 [pipeline]
-modules = fiducial toy
+modules = survey toy
 values = toy_values.ini
 extra_output = toy/offset toy/noise
 [output]

@@ -14,9 +14,8 @@ from helpers import BIN, cosmosis, moments
 LN_EVIDENCE = np.log(2 * np.pi * 0.5**2 / 100)
 LONG = {
     "emcee.walkers": 16,
-    "emcee.samples": 2200,
+    "emcee.samples": 2000,
     "emcee.nsteps": 200,
-    "metropolis.samples": 20_000,
 }
 
 

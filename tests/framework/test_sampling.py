@@ -88,7 +88,7 @@ def execute(block, config):
 @pytest.mark.parametrize(("explore", "share"), [("T", 0.75), ("F", 0.0)])
 def test_autoemcee_finds_and_weighs_a_peak_far_from_the_start(work, explore, share):
     Path("two_peaks.py").write_text(TWO_PEAKS)
-    options = {"pipeline.modules": "fiducial toy", "toy.file": "two_peaks.py", "runtime.seed": 1}
+    options = {"pipeline.modules": "survey toy", "toy.file": "two_peaks.py", "runtime.seed": 1}
     values = {f"toy.{name}": "-4 2 4" for name in "abc"}
     options |= {"runtime.sampler": "autoemcee", "autoemcee.explore": explore}
     chain = run_pipeline("reconstruct", CHAIN, options, values)
