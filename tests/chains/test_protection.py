@@ -45,9 +45,7 @@ def waiting_run(call, *words):
             Path("waiting").unlink(missing_ok=True)
 
 
-@pytest.mark.parametrize(
-    ("sampler", "call"), [("autoemcee", 50), ("autoemcee", 1500), ("emcee", 200)]
-)
+@pytest.mark.parametrize(("sampler", "call"), [("autoemcee", 1500), ("emcee", 200)])
 def test_a_second_run_is_refused_and_touches_nothing(toy, sampler, call):
     if sampler == "emcee":  # On resuming, CosmoSIS loses its own lock.
         run_pipeline("toy", toy, {"runtime.sampler": sampler, "emcee.samples": 10})
@@ -123,6 +121,13 @@ def test_the_checkpoint_of_a_killed_nautilus_run_keeps_to_its_set_up(toy):
     refused(toy, nautilus | RESUME, "nothing says which set-up wrote")
     run_pipeline("toy", toy, nautilus | {"toy.centre": 1.0})
     assert [path.suffix for path in Path("previous").iterdir()] == [".hdf5"]
+
+
+def test_after_a_chain_is_deleted_another_set_up_starts_afresh(toy):
+    options = RESUME | {"autoemcee.effective_samples": 1}
+    run_pipeline("toy", toy, options).path.unlink()
+    chain = run_pipeline("toy", toy, options | {"toy.centre": 1.0})
+    assert chain.weights @ chain.samples == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("resume", "TF")

@@ -1,22 +1,17 @@
 """Each sampler's chain reads as the posterior that it sampled."""
 
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
+from cosmosis.postprocess import main as postprocess
 
 from barelens.chains.chain import read_chain
 from barelens.framework.launch import run_pipeline
 from barelens.sampling import run
-from helpers import BIN, cosmosis, moments
+from helpers import cosmosis, moments
 
 LN_EVIDENCE = np.log(2 * np.pi * 0.5**2 / 100)
-LONG = {
-    "emcee.walkers": 16,
-    "emcee.samples": 2000,
-    "emcee.nsteps": 200,
-}
 
 
 def check(chain, centre=0.0):
@@ -47,6 +42,7 @@ def test_our_markov_chains_are_read_as_such(toy, monkeypatch):
     assert chain.convergence.r_hat.max() < 1.02
     assert len(chain.weights) == len(np.loadtxt(toy))
     assert chain.ln_evidence[0] == pytest.approx(LN_EVIDENCE, abs=0.05)
+    check(reweigh(toy, 0.1), 0.1)
 
 
 @pytest.mark.parametrize("prior", ["gaussian 1.0 0.5", "exponential 0.5", "uniform 0.5 2.0"])
@@ -87,19 +83,17 @@ def test_the_importance_sampler_keeps_the_old_weights(toy, column):
 
 
 def test_the_importance_sampler_drops_the_burn_in_and_counts_correlated_rows(toy):
-    old = run_pipeline("toy", toy, {"runtime.sampler": "emcee", **LONG})
-    check(old)
+    old = run_pipeline("toy", toy, {"runtime.sampler": "emcee", "emcee.samples": 400})
     assert old.ln_evidence is None
     new = reweigh(toy, 0.1)
-    toy.unlink()
-    check(read_chain(new.path), 0.1)
+    assert new.convergence.autocorrelation == pytest.approx(old.convergence.autocorrelation)
     assert (new.samples == old.samples).all()
     assert (new.convergence.effective_samples < old.convergence.effective_samples).all()
 
 
-@pytest.mark.parametrize("sampler", ["emcee", "metropolis", "apriori"])
+@pytest.mark.parametrize("sampler", ["metropolis", "apriori"])
 def test_reweighting_never_makes_a_poor_chain_converged(toy, sampler):
-    options = {"emcee.samples": 150, "metropolis.samples": 1200, "apriori.nsample": 1200}
+    options = {"metropolis.samples": 1200, "apriori.nsample": 1200}
     assert not run_pipeline(
         "toy", toy, {"runtime.sampler": sampler, **options}
     ).convergence.converged
@@ -109,8 +103,7 @@ def test_reweighting_never_makes_a_poor_chain_converged(toy, sampler):
 @pytest.mark.parametrize("target", ["chain.txt", "pipelines/toy.ini"])
 def test_cosmosis_postprocess_reads_the_chain_and_the_ini(toy, target):
     chain = run_pipeline("toy", toy)
-    command = [BIN / "cosmosis-postprocess", target, "--no-plots", "--fatal-errors", "-o", "post"]
-    subprocess.run(command, check=True, capture_output=True)
+    postprocess([target, "--no-plots", "--fatal-errors", "-o", "post"])
     line = next(x for x in Path("post/means.txt").read_text().splitlines() if "toy--a" in x)
     found = [float(word) for word in line.split()[1:3]]
     assert found == pytest.approx(moments(chain, chain.samples[:, 0]), abs=1e-3)

@@ -108,12 +108,14 @@ def prepare(plan: Plan) -> None:
     # Files of a run with another number of ranks would be read as part of this one.
     others = [Path(f"{plan.stem}.txt"), *rank_files(plan.stem)] if plan.files > 1 else []
     others = [path for path in others if path.is_file() and path not in plan.chains]
-    if plan.resume and (reason := _obstacle(plan, chains, checkpoints, others)):
+    reason = _obstacle(plan, chains, checkpoints, others) if plan.resume else ""
+    # Deleting a chain gives it up, so another set-up may then start afresh.
+    if reason and any(path.exists() for path in (*plan.chains, *others)):
         raise InputError(
             f"cannot resume {plan.chains[0]}: {reason}; restore the set-up, change [output] "
             "filename, or set [runtime] resume = F"
         )
-    if not plan.resume:
+    if reason or not plan.resume:
         for path in checkpoints:
             if chains and all(map(is_complete, chains)) and path.is_file():
                 path.unlink()
