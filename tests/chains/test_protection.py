@@ -143,6 +143,7 @@ def test_constructing_a_pipeline_changes_no_chain(toy, resume):
 def test_a_bad_option_of_the_sampler_leaves_the_chain_alone(toy):
     run_pipeline("toy", toy, {"runtime.sampler": "emcee"})
     refused(toy, {"autoemcee.walker": 8}, "did you mean walkers")
+    refused(toy, RESUME | {"output.format": "fits"}, "resumes only")
     refused(toy, {"weighted_metropolis.walkers": 8}, r"belong in \[autoemcee\]")
 
 

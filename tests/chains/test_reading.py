@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cosmosis import run_cosmosis
 from cosmosis.postprocess import main as postprocess
 
 from barelens.chains.chain import read_chain
@@ -107,6 +108,12 @@ def test_cosmosis_postprocess_reads_the_chain_and_the_ini(toy, target):
     line = next(x for x in Path("post/means.txt").read_text().splitlines() if "toy--a" in x)
     found = [float(word) for word in line.split()[1:3]]
     assert found == pytest.approx(moments(chain, chain.samples[:, 0]), abs=1e-3)
+
+
+def test_an_output_in_memory_gets_the_same_rows(toy):
+    chain = run_pipeline("toy", toy)
+    output = run_cosmosis("pipelines/toy.ini", output="in_memory")[1]
+    assert (output["toy--a"] == chain.samples[:, 0]).all()
 
 
 def test_mpi_gives_the_serial_chain(toy):

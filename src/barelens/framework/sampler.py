@@ -1,11 +1,11 @@
 """``autoemcee``: the sampler of `barelens.sampling`, as a CosmoSIS sampler."""
 
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cosmosis.output import TextColumnOutput
 from cosmosis.samplers import ParallelSampler
 from tqdm import tqdm
 
@@ -42,6 +42,9 @@ class AutoEmceeSampler(ParallelSampler):  # type: ignore[misc]
         """Return the checked ``[autoemcee]`` section."""
         if ini.has_section(POSTPROCESS_NAME):
             raise InputError(f"the options in [{POSTPROCESS_NAME}] belong in [{cls.name}]")
+        resume = ini.getboolean(cls.name, "resume", fallback=False)
+        if resume and ini.get("output", "format", fallback="text") not in ("text", "txt"):
+            raise InputError(f"[runtime] resume: {cls.name} resumes only [output] format = text")
         given = ini.items(cls.name, defaults=False) if ini.has_section(cls.name) else []
         return SamplerOptions.parse(
             {k: v for k, v in given if v and k != "resume"}, f"[{cls.name}]"
@@ -62,33 +65,37 @@ class AutoEmceeSampler(ParallelSampler):  # type: ignore[misc]
         return self.finished
 
     def execute(self) -> None:
-        """Make the whole run, and write the rows as they come."""
+        """Make the whole run. A text chain gets its rows as they come, any other at the end."""
         size, goal = self.pipeline.nvaried, self.options.effective_samples
-        with (
-            tqdm(
-                total=goal,
-                bar_format="sampling {percentage:3.0f}%|{bar:20}| {elapsed} {desc}",
-                mininterval=0.2 if sys.stderr.isatty() else 10,
-                miniters=0,
-                delay=1,
-            ) as self.progress,
-            plain_errors(),
-        ):
-            self.run, attempt, written = self._new_run(), -1, 0
+        self.progress = tqdm(
+            total=goal,
+            bar_format="sampling {percentage:3.0f}%|{bar:20}| {elapsed} {desc}",
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            miniters=0,
+            delay=1,
+        )
+        with self.progress, plain_errors():
+            self.run, self.attempt, self.written = self._new_run(), -1, 0
             for sample in self.run:
-                if sample.attempt != attempt:
-                    self.output.reset_to_chain_start()
-                    attempt, written = sample.attempt, 0
-                for row in np.insert(sample.rows, -2, sample.ln_weights, axis=1)[written:].tolist():
-                    self.output.parameters(row)
-                self.output.flush()
-                written, effective = len(sample.rows), sample.convergence.effective_samples.min()
+                if isinstance(self.output, TextColumnOutput):
+                    self._write(sample)
+                effective = sample.convergence.effective_samples.min()
                 self.progress.update(min(effective, goal) - self.progress.n)
+        self._write(sample)
         self._report(sample)
         self.distribution_hints.set_peak_from_sample(sample.rows[:, :size], sample.rows[:, -1])
         weights = np.exp(sample.ln_weights - sample.ln_weights.max())
         self.distribution_hints.set_cov(np.cov(sample.rows[:, :size].T, aweights=weights, ddof=0))
         self.finished = True
+
+    def _write(self, sample: Sample) -> None:
+        if sample.attempt != self.attempt:
+            self.output.reset_to_chain_start()
+            self.attempt, self.written = sample.attempt, 0
+        for row in np.insert(sample.rows, -2, sample.ln_weights, axis=1)[self.written :].tolist():
+            self.output.parameters(row)
+        self.output.flush()
+        self.written = len(sample.rows)
 
     def _new_run(self) -> Run:
         varied, start = self.pipeline.varied_params, self.start_estimate("", "", quiet=True)
@@ -102,7 +109,7 @@ class AutoEmceeSampler(ParallelSampler):  # type: ignore[misc]
         }
         columns, seed = self.pipeline.number_extra + 2, np.random.randint(2**31)  # noqa: NPY002
         evaluate: Evaluate = self._rows
-        with suppress(NotImplementedError):  # An output in memory has no files.
+        if isinstance(self.output, TextColumnOutput):
             path = Path(self.output.name_for_sampler_resume_info() + JOURNAL_SUFFIX)
             if not self.ini.getboolean(self.name, "resume", fallback=False):
                 path.unlink(missing_ok=True)
