@@ -42,7 +42,7 @@ class Proposal:
         chosen = rng.choice(len(self.shares), count, p=self.shares)
         for index in np.unique(chosen):
             points[chosen == index] = self.components[index].from_sphere(points[chosen == index].T)
-        return points
+        return np.asarray(points)
 
     def ln_density(self, points: Array) -> Array:
         """Return the ln density (n,) at points (n, d)."""

@@ -38,8 +38,6 @@ _PATIENCE = 0.7
 """Another fit must promise to save this share of the calls made so far."""
 _TAIL_SHARE = 0.6
 """The share of the goal that the tail size must reach."""
-_CURVED = 0.25
-"""If any proposal's efficiency is below this, the posterior's tails are probed."""
 _NEW_SHARE = 0.06
 """The share of the draws for a tail that a probe has found."""
 _MEMORY = 4
@@ -94,7 +92,7 @@ class Run:
     ) -> None:
         self.target = Target(evaluate, columns, options.max_calls)
         self._options, self._size = options, len(priors)
-        self._space, self._curved = Coordinates(priors), False
+        self._space = Coordinates(priors)
         self._ridges, self._misses = ridges, 0
         self._rng = np.random.default_rng(seed)
 
@@ -161,7 +159,6 @@ class Run:
             draws, is_trial = join(parts), len(parts) == 1
             sample = _weighted_sample(attempt, draws, ln_weights)
             worth = max(_worth(sample.convergence), 1)
-            self._curved |= worth < _CURVED * made
             saving = (_USUAL_GOAL / worth - 1) * made - _USUAL_GOAL / _BEST_EFFICIENCY
             poor = saving > (1 if is_trial else 1.5) * _PATIENCE * self.target.calls
             missed = self._probe(proposal, draws, ln_weights) if is_trial and not poor else []
@@ -179,9 +176,7 @@ class Run:
             count = max(200, len(ln_weights) // 12)
 
     def _probe(self, proposal: Proposal, draws: Draws, ln_weights: Array) -> list[Peak]:
-        """Return the tails of a curved posterior that the proposal misses."""
-        if not self._curved:
-            return []
+        """Return the posterior's tails that the proposal misses."""
         # Many dimensions always have one more corner, so the bar rises, up to 2% of a width.
         negligible = min(0.004 * 1.6**self._misses, 0.04)
         density = partial(self._density, self._space)
