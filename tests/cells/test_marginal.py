@@ -14,12 +14,12 @@ from helpers import amplitude_model, noise_of, simulated
 SMOOTHNESS = Smoothness(0.3, 2.0, 1.0)
 
 
-def likelihood(model, noise, level, *, cancel_volume=False):
+def likelihood(model, noise, level):
     modes, prior = (
         informative_modes(model, noise, tatt=False),
         PowerPrior(model.cells.geometry, level),
     )
-    return MarginalLikelihood(model, modes, prior, cancel_volume=cancel_volume)
+    return MarginalLikelihood(model, modes, prior)
 
 
 def linear_at(model, marginal, a_ia, distance):
@@ -109,21 +109,6 @@ def test_the_window_is_the_response_of_the_estimate_to_the_truth():
     )
     draws = conditional.draw(np.random.default_rng(0), 20_000)
     assert draws.var(axis=0) == pytest.approx(conditional.variance, rel=0.05)
-
-
-def test_the_priors_volume_does_not_pull_on_the_distances():
-    """On a precise, noiseless mock. The plain integral is the control."""
-    model = amplitude_model(distance_cells=2)
-    noise, slopes = Gaussian(model.predict(np.ones(104)), simulated().covariance / 1000), []
-    for cancel_volume in True, False:
-        marginal = likelihood(model, noise, 0.5, cancel_volume=cancel_volume)
-        below, centre, above = (
-            marginal.log_likelihood(linear_at(model, marginal, 1.0, [x, 1]), SMOOTHNESS)
-            for x in (0.99, 1, 1.01)
-        )
-        slopes.append(abs(above - below) / 2 / np.sqrt(2 * centre - above - below))
-    assert slopes[0] < 0.02
-    assert slopes[1] > 0.1
 
 
 def test_looking_in_many_places_costs_significance():

@@ -84,6 +84,27 @@ def test_the_smooth_distances_keep_the_ruler_and_have_the_fields_covariance():
     assert np.sum((modes[:, i] - modes[:, j]) ** 2) == pytest.approx(expected, rel=0.01)
 
 
+def test_the_priors_volume_does_not_pull_on_the_distances():
+    """The pull, in σ, on a precise and noiseless mock. The plain integral is the control."""
+    vector, pulls = Analysis().data.vector, []
+    cells = {"k_cells": 10, "strength": 0.2, "k_length": 2, "z_length": 1.5, "distance_modes": 1}
+    for cancel in True, False:
+        precise = Analysis(
+            replace(vector, covariance=vector.covariance / 1000), cells | {"cancel_volume": cancel}
+        )
+        mock = precise.with_values(precise.predict(precise.fiducial_universe))
+        below, centre, above = (
+            mock.evaluate(
+                mock.parameters.values({(AMPLITUDES, "distance_mode_1"): x})
+            ).log_likelihood
+            - x**2 / 2
+            for x in (-0.2, 0, 0.2)
+        )
+        pulls.append(abs(above - below) / 2 / np.sqrt(2 * centre - above - below))
+    assert pulls[0] < 0.03
+    assert pulls[1] > 0.1
+
+
 def test_a_model_is_drawn_where_its_noiseless_mock_comes_out():
     """Its distances are 6% shorter than the fiducial's, and without the ruler it would miss."""
     truth = Truth(Fiducial(h0=0.75, omega_m=0.28, sigma_8=0.85, alignment=0.5))

@@ -8,7 +8,7 @@ import pytest
 
 from barelens import Analysis, Reconstruction
 from barelens.model.parameters import AMPLITUDES
-from barelens.results.compare import compare_model, planck_cosmology
+from barelens.results.compare import compare_model
 from barelens.results.mock_fit import fit
 from barelens.sampling.posterior import resample
 from barelens.simulation.mock import add_noise
@@ -132,7 +132,7 @@ def test_bands_and_measured_cells_cover(truth):
 def test_the_bands_of_kids_rest_on_no_prior_and_no_fiducial():
     def over_planck(**settings):
         result = result_of(Analysis("kids1000", **settings))
-        model = result.predicted_bands(cached_universe(planck_cosmology(result.analysis)))
+        model = result.predicted_bands(cached_universe(planck.PLANCK_PRIMARY))
         return result.bands.mean / model, result.bands.sigma / model
 
     mean, sigma = over_planck()

@@ -11,7 +11,7 @@ from barelens.cells.grid import Amplitudes
 from barelens.cells.prior import PowerPrior, Smoothness
 from barelens.cells.response import AmplitudeModel, CellResponse
 from barelens.core.arrays import Array
-from barelens.core.gaussian import Gaussian, Modes, ln_determinant, marginalise, root_plus_one
+from barelens.core.gaussian import Gaussian, Modes, marginalise
 from barelens.lensing.alignment import SLOPE_PIVOT, Alignment
 from barelens.lensing.lightcone import Lightcone
 from barelens.lensing.two_point import Prediction
@@ -43,8 +43,7 @@ class LinearModel:
     level: Array
     """(modes,): its product with a change of the theory is the relative change of its level."""
     chi2: float
-    ln_det: float
-    """χ², and ln det of the covariance, with unit cells and only the nuisances integrated out."""
+    """With unit cells, and only the nuisances integrated out."""
 
     def fit(self, design: Array, *, flat: bool) -> LinearFit:
         """Fit coefficients of `design` (modes, n), whose prior is `flat` or else N(0, 1).
@@ -106,32 +105,21 @@ class MarginalLikelihood:
     -----
     With the prior covariance F Fᵀ of the cells, the residual r of a `LinearModel` is Gaussian with
     the covariance S = 1 + (R F)(R F)ᵀ + N Nᵀ, so −2 ln L = rᵀ S⁻¹ r + ln det S.
-
-    The second term favours the distances and alignments at which the data respond weakly to the
-    cells, whatever the data are. Only a truth as rough as the prior balances that; a smooth one
-    comes out too high, by up to 0.8σ for a Stage IV survey. With `cancel_volume` the cells' part
-    of the term is taken at the fiducial, which amounts to Jeffreys's prior on their scale.
     """
 
-    def __init__(
-        self, model: AmplitudeModel, noise: Modes, prior: PowerPrior, *, cancel_volume: bool
-    ) -> None:
-        self.prior, self.noise = prior, noise
+    def __init__(self, model: AmplitudeModel, noise: Modes, prior: PowerPrior) -> None:
+        self.prior, self.noise, self._model = prior, noise, model
         self._response = CellResponse(model.cells, model.two_point, noise.whitener)
         self._data = noise.whiten(noise.data)
-        self._reference: LinearModel | None = None
-        if cancel_volume:
-            cone = model.fiducial.unmoved
-            spectra = model.two_point.spectra(model.universe, cone, model.alignments(1.0))
-            prediction = model.two_point.observe(spectra)
-            fixed = self.linearise(cone, spectra.weights, None, prediction)
-            fixed.nuisances = noise.whiten(prediction.changes.T)
-            # Weak modes add almost nothing to a determinant, and half of its cost.
-            modes, sizes, _ = np.linalg.svd(self.scatter(fixed, _ROUGH), full_matrices=False)
-            strong = modes[:, : max((sizes > 0.15).sum(), 1)].T
-            self._reference = replace(
-                fixed, response=strong @ fixed.response, nuisances=strong @ fixed.nuisances
-            )
+
+    def volume(self, stretch: Array, smoothness: Smoothness) -> float:
+        """Return ln det S of the fiducial, on distances with this `stretch`. No data enter."""
+        model = self._model
+        cone = model.cells.lightcone(model.fiducial, Amplitudes(stretch=stretch))
+        spectra = model.two_point.spectra(model.universe, cone, model.alignments(1.0))
+        cells = self.prior.times_root(self._response(cone, spectra.weights), smoothness)
+        nuisances = self.noise.whiten(model.two_point.observe(spectra).changes.T)
+        return marginalise(self._data, np.hstack([cells, nuisances]))[1]
 
     def linearise(
         self, cone: Lightcone, weights: Array, calibration: Array | None, prediction: Prediction
@@ -143,13 +131,13 @@ class MarginalLikelihood:
         if prediction.loops is not None:
             data = data - self.noise.whiten(prediction.loops)
         residual, nuisances = data - theory, self.noise.whiten(prediction.changes.T)
-        chi2, ln_det = marginalise(residual, nuisances)
+        chi2 = marginalise(residual, nuisances)[0]
         level = np.zeros(len(theory))
         if self.prior.level:  # Or else the level is that of the model, as the response is.
             norm = theory @ theory
             match = max(theory @ data, norm**0.5)
             nuisances, level = nuisances * (match / norm), theory / match
-        return LinearModel(response, nuisances, residual, level, chi2 + self.noise.outside, ln_det)
+        return LinearModel(response, nuisances, residual, level, chi2 + self.noise.outside)
 
     def scatter(self, linear: LinearModel, smoothness: Smoothness) -> Array:
         """Return [R F, N]."""
@@ -159,11 +147,6 @@ class MarginalLikelihood:
     def log_likelihood(self, linear: LinearModel, smoothness: Smoothness) -> float:
         """Return ln L, on the scale of −χ²/2."""
         chi2, ln_det = marginalise(linear.residual, self.scatter(linear, smoothness))
-        if fixed := self._reference:
-            scatter = self.scatter(fixed, smoothness)
-            ln_det = (
-                ln_determinant(root_plus_one(scatter @ scatter.T)) + linear.ln_det - fixed.ln_det
-            )
         return -(chi2 + self.noise.outside + ln_det) / 2
 
 

@@ -67,8 +67,8 @@ class CellOptions(CellGeometry):
     ruler_redshift: float = Field(0.8, ge=0.05, le=5)
     """The redshift of that distance."""
     cancel_volume: bool = True
-    """With no compression, keep the volume of the cells' prior from pulling on the distances and
-    alignments. Without it, the likelihood is the plain integral over the cells."""
+    """With no compression, keep the volume of the cells' prior from pulling on the distances.
+    Without it, the likelihood is the plain integral over the cells."""
     band_k_edges: Numbers | None = None
     """The k in 1/Mpc that divide the bands; each moves to the nearest edge of a cell. By default
     they follow from the covariance. A single 0 leaves k undivided."""

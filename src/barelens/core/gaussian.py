@@ -146,15 +146,10 @@ class Modes(Gaussian):
         return self._single_whitener @ columns
 
 
-def root_plus_one(gram: Array) -> Array:
+def _root_plus_one(gram: Array) -> Array:
     """Return the Cholesky factor of 1 + `gram`, in the lower triangle of `gram` itself."""
     gram.ravel()[:: len(gram) + 1] += 1
     return np.asarray(dpotrf(gram.T, lower=True, clean=False, overwrite_a=True)[0])
-
-
-def ln_determinant(root: Array) -> float:
-    """Return ln det of a matrix, given its Cholesky factor."""
-    return 2 * float(np.log(root.diagonal()).sum())
 
 
 def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
@@ -165,14 +160,14 @@ def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
     if not columns.shape[1]:
         return float(residual @ residual), 0.0
     if len(columns) <= columns.shape[1]:
-        root = root_plus_one(columns @ columns.T)
+        root = _root_plus_one(columns @ columns.T)
         solved = dtrtrs(root, residual, lower=True)[0]
         chi2 = solved @ solved
     else:
-        root = root_plus_one(columns.T @ columns)
+        root = _root_plus_one(columns.T @ columns)
         solved = dtrtrs(root, residual @ columns, lower=True)[0]
         chi2 = residual @ residual - solved @ solved
-    return float(chi2), ln_determinant(root)
+    return float(chi2), 2 * float(np.log(root.diagonal()).sum())
 
 
 def deflate(columns: Array) -> Callable[[Array], Array]:

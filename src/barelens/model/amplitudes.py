@@ -1,7 +1,7 @@
 """The sampled parameters of the cells, and the amplitudes that they stand for."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +9,22 @@ import numpy as np
 from barelens.cells.compression import Compression, information_kept
 from barelens.cells.distances import DistancePrior
 from barelens.cells.grid import Amplitudes, alignment_amplitude, physical_alignment
+from barelens.cells.marginal import MarginalLikelihood
 from barelens.cells.options import CellOptions
 from barelens.cells.prior import Smoothness
 from barelens.cells.response import AmplitudeModel
 from barelens.core.arrays import Array
 from barelens.core.gaussian import Gaussian
 from barelens.model.alignments import AMPLITUDE_LIMIT
-from barelens.model.parameters import AMPLITUDES, SMOOTHNESS, Key, Parameters, Prior, Values
+from barelens.model.parameters import (
+    AMPLITUDES,
+    SMOOTHNESS,
+    Key,
+    Parameters,
+    Prior,
+    Values,
+    values_of,
+)
 
 LARGEST = 3.0
 """Every amplitude but a_ia has a flat prior up to this."""
@@ -53,6 +62,7 @@ class FullGrid:
     def __init__(
         self, options: CellOptions, model: AmplitudeModel, parameters: Parameters, absent: set[str]
     ) -> None:
+        self._options, self._parameters = options, parameters
         self._fiducial_alignment = model.fiducial_alignment
         if "a_ia" not in absent:
             low, high = _limits(options, model.fiducial_alignment)
@@ -76,9 +86,40 @@ class FullGrid:
             parameters.add(SMOOTHNESS, "ln_k_onset", low - 1, (low + high) / 2, max(high, low + 1))
             self._inferred.append("k_onset")
 
+    def _distances(self, values: Values) -> Array:
+        return np.array([values(AMPLITUDES, name, np.nan) for name in self.distances.names])
+
+    def counterweight(self, marginal: MarginalLikelihood) -> Callable[[Values], float]:
+        """Return the term of ln L that keeps the cells' prior volume from pulling on the distances.
+
+        Notes
+        -----
+        The integral over the cells has a factor det S^(−1/2). It favours distances at which the
+        data respond weakly, whatever the data are. Only a truth as rough as the prior balances
+        that; a smooth one comes out too high, by up to 0.8σ for a Stage IV survey. The term cancels
+        the factor's slope at the fiducial, under the smoothest field that the prior allows. It is
+        the same as moving the mean of each distance parameter's Gaussian prior.
+        """
+        centre, width = (
+            (0.0, 1.0) if self._options.is_smooth else (1.0, self._options.distance_sigma)
+        )
+        ranges = {name: self._parameters.all[SMOOTHNESS, f"ln_{name}"] for name in self._inferred}
+        ends = {
+            (SMOOTHNESS, f"ln_{n}"): p.high if "length" in n else p.low for n, p in ranges.items()
+        }
+        smoothest, size = self.smoothness(values_of(ends)), 0.1 * width
+
+        def volume(step: Array) -> float:
+            return marginal.volume(self.distances.stretch(centre + step), smoothest)
+
+        steps = size * np.eye(len(self.distances.names))
+        slope = np.array([volume(step) - volume(-step) for step in steps]) / (4 * size)
+        constant = centre * slope.sum() + width**2 * (slope @ slope) / 2
+        return lambda values: float(slope @ self._distances(values) - constant)
+
     def read(self, values: Values) -> CellSample:
         """Return the cells of a sample."""
-        distances = np.array([values(AMPLITUDES, name, np.nan) for name in self.distances.names])
+        distances = self._distances(values)
         alignment = physical_alignment(values(AMPLITUDES, "a_ia", 1.0), self._fiducial_alignment)
         return CellSample(Amplitudes(stretch=self.distances.stretch(distances)), float(alignment))
 

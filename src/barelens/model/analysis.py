@@ -247,9 +247,14 @@ class Analysis:
             informative_modes(model, self.data.noise, tatt=tatt),
             PowerPrior(options, options.level),
         )
-        return MarginalLikelihood(
-            self.amplitude_model, modes, prior, cancel_volume=options.cancel_volume
-        )
+        return MarginalLikelihood(self.amplitude_model, modes, prior)
+
+    @cached_property
+    def _counterweight(self) -> Callable[[Values], float]:
+        wanted = self.cell_options and self.cell_options.cancel_volume
+        if wanted and self.marginal and isinstance(self.cells, FullGrid):
+            return self.cells.counterweight(self.marginal)
+        return lambda _: 0.0
 
     @cached_property
     def band_layout(self) -> BandLayout | None:
@@ -298,6 +303,7 @@ class Analysis:
             linear = self.marginal.linearise(*limber, prediction)
             chi2 = linear.chi2
             value = self.marginal.log_likelihood(linear, self.cells.smoothness(values))
+            value += self._counterweight(values)
         else:
             chi2, ln_det = self.data.noise.marginal_chi2(prediction.theory, prediction.changes)
             linear, value = None, self.data.noise.log_likelihood(chi2) - ln_det / 2

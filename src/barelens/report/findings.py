@@ -15,11 +15,10 @@ from barelens.report.analysis import labelled_chain
 from barelens.report.fit import Fit, ratio_fit, release_fit, survey_fit
 from barelens.report.parameters import Parameter, mock_parameters, parameters_of
 from barelens.report.style import COLOURS, Labelled, coloured
-from barelens.results.compare import PLANCK, compare_model, compare_planck, planck_cosmology
+from barelens.results.compare import compare_model, compare_planck
 from barelens.results.mock_fit import fit_noiseless_mock
 from barelens.results.reconstruction import Reconstruction
-from barelens.universe.boltzmann import cached_universe
-from barelens.universe.universe import Universe
+from barelens.universe.planck import PLANCK_PRIMARY
 
 MAX_CHAINS = len(COLOURS)
 
@@ -72,11 +71,6 @@ class Findings:
         return self.compression is not None and "cosmology" in self.chain.record["steps"]
 
 
-def planck_for(cells: Reconstruction) -> Labelled[Universe]:
-    """Return Planck 2018 as it is drawn beside a reconstruction."""
-    return Labelled(PLANCK, cached_universe(planck_cosmology(cells.analysis)))
-
-
 def find_all(paths: Sequence[Path], labels: Sequence[str] = ()) -> list[Labelled[Findings]]:
     """Analyse chains, after checking that all of them can be read."""
     if len(paths) > MAX_CHAINS:
@@ -127,7 +121,7 @@ def _add_survey(found: Findings) -> None:
         found.comparisons["the fitted model"] = cells.departures()
         return
     found.comparisons |= compare_planck(analysis)
-    if analysis.fiducial.cosmology != planck_cosmology(analysis):
+    if analysis.fiducial.cosmology != PLANCK_PRIMARY:
         found.comparisons["the fiducial"] = compare_model(analysis, cells.fiducial)
     if found.compression != "none":
         mock = fit_noiseless_mock(analysis)

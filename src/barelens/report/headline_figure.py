@@ -29,17 +29,17 @@ from barelens.report.style import (
     styled,
     upper_limits,
 )
-from barelens.results.compare import PLANCK, planck_cosmology
+from barelens.results.compare import PLANCK
 from barelens.results.reconstruction import Reconstruction
 from barelens.universe.boltzmann import cached_universe
-from barelens.universe.planck import one_sigma_steps, with_feedback
+from barelens.universe.planck import PLANCK_PRIMARY, one_sigma_steps, with_feedback
 
 _DASHES = "--", ":", "-."
 
 
 def planck_bands(cells: Reconstruction) -> tuple[Array, Array, Array]:
     """Return Planck 2018's bands, their errors from its covariance, and its bands with feedback."""
-    model = planck_cosmology(cells.analysis)
+    model = PLANCK_PRIMARY
     centre, *steps = (
         cells.predicted_bands(cached_universe(m)) for m in (model, *one_sigma_steps(model))
     )
@@ -100,7 +100,7 @@ def bands_figure(shown: Reconstructions, models: Sequence[Model] = ()) -> Figure
 
 def _draw_points(panel: Axes, cells: Reconstruction, z: float, colour: str, offset: float) -> None:
     bands, limits = cells.bands, cells.bands.layout.limits
-    planck = cells.predicted_bands(cached_universe(planck_cosmology(cells.analysis)))
+    planck = cells.predicted_bands(cached_universe(PLANCK_PRIMARY))
     row = (limits[:, 0] <= z) & ((z < limits[:, 1]) | (limits[:, 1] == limits[:, 1].max()))
     k, upper = bands.centres[:, 1] * 1.1**offset, upper_limits(bands.draws)
     look: dict[str, Any] = {"color": colour, "ms": 4, "lw": 1.1}

@@ -16,9 +16,10 @@ from barelens.model.parameters import (
     SMOOTHNESS,
 )
 from barelens.report import band_figures, map_figures, tables
+from barelens.report.analysis import planck
 from barelens.report.corner import corner_figure
 from barelens.report.data_figure import data_figure
-from barelens.report.findings import Findings, planck_for
+from barelens.report.findings import Findings
 from barelens.report.headline_figure import bands_figure
 from barelens.report.parameters import ALIGNMENT_RATIO, SIGMA_8_COMBINATION, Parameter
 from barelens.report.ratio_figures import posterior_figure
@@ -140,11 +141,11 @@ def _distances(findings: AllFindings) -> Iterator[Part]:
     for residual in False, True:
         free = [c for c in _cells(findings, residual=residual) if c.value.geometry.distance_cells]
         if free and not residual:
-            figure = band_figures.distance_figure(free, [planck_for(free[0].value)])
+            figure = band_figures.distance_figure(free, [planck()])
             yield Plate("distance", figure, f"The comoving distance. {bands}")
             yield from _component_caveat(findings)
         if rates := [c for c in free if c.value.geometry.distance_kind == "expansion"]:
-            models = [] if residual else [planck_for(rates[0].value)]
+            models = [] if residual else [planck()]
             figure = band_figures.expansion_figure(rates, models, residual=residual)
             name = "expansion" + "_residuals" * residual
             yield Plate(name, figure, f"The expansion rate. {bands}")
@@ -161,7 +162,7 @@ def _power(findings: AllFindings) -> Iterator[Part]:
     yield from _component_caveat(findings)
     for residual in False, True:
         if cells := _cells(findings, residual=residual):
-            models = [] if residual else [planck_for(cells[0].value)]
+            models = [] if residual else [planck()]
             yield Plate(
                 "power" + "_residuals" * residual,
                 band_figures.power_band_figure(cells, models, residual=residual),
@@ -194,7 +195,7 @@ def _maps(
     ):
         yield (
             "power_map_planck",
-            map_figures.power_map_figure(cells, planck_for(cells.value)),
+            map_figures.power_map_figure(cells, planck()),
             "each cell over Planck 2018's, as this survey would see that.",
         )
     if cells.value.geometry.z_cells > 1 and not residual:

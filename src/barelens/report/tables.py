@@ -15,8 +15,9 @@ from barelens.cells.distances import on_ruler
 from barelens.chains.record import changed_input
 from barelens.core.arrays import ARCMIN, Array
 from barelens.model.parameters import BANDS
+from barelens.report.analysis import planck
 from barelens.report.band_figures import distance_grid
-from barelens.report.findings import Findings, planck_for
+from barelens.report.findings import Findings
 from barelens.report.headline_figure import planck_bands
 from barelens.report.setup_table import assumptions
 from barelens.report.style import Labelled, quantiles, upper_limits
@@ -55,7 +56,7 @@ def bands_table(item: Labelled[Findings]) -> Table:
     """Return a chain's bands, if it has any, beside Planck's."""
     if not ((cells := item.value.reconstruction) and (bands := cells.found_bands)):
         return Table("", [])
-    rows, limits, (planck, error, _) = [], bands.layout.limits, planck_bands(cells)
+    rows, limits, (centre, error, _) = [], bands.layout.limits, planck_bands(cells)
     for i, upper in enumerate(upper_limits(bands.draws)):
         mean, sigma = bands.mean[i], bands.sigma[i]
         measured = f"{rounded(mean, sigma)} ± {rounded(sigma, sigma)}"
@@ -66,7 +67,7 @@ def bands_table(item: Labelled[Findings]) -> Table:
                 "z": _span(limits[:, :2], i),
                 "centre: k, z": f"{bands.centres[i, 1]:.2g}, {bands.centres[i, 0]:.2f}",
                 "over the fiducial": measured if np.isnan(upper) else f"below {upper:.2f} (95%)",
-                "Planck 2018": f"{rounded(planck[i], sigma)} ± {rounded(error[i], sigma)}",
+                "Planck 2018": f"{rounded(centre[i], sigma)} ± {rounded(error[i], sigma)}",
             }
         )
     caption = f"{item.title}: (Ωm H0²)² P in bands. The ruler is {cells.ruler or 'none'}."
@@ -322,8 +323,8 @@ def _cell_rows(
 ) -> Iterator[tuple[str, Row]]:
     geometry, names = cells.geometry, cells.geometry.names[cells.geometry.power]
     k, z, edges = geometry.k_edges, geometry.z_edges, geometry.distance_edges
-    planck = planck_for(cells).value
-    power, distance = cells.predicted(planck)
+    universe = planck().value
+    power, distance = cells.predicted(universe)
     base = {
         "relative_to": "fitted model" if residual else "fiducial",
         "ruler": "" if residual else cells.ruler,
@@ -369,7 +370,7 @@ def _cell_rows(
     if bands := cells.found_bands:
         labels, predicted, upper = (
             bands.layout.names,
-            cells.predicted_bands(planck),
+            cells.predicted_bands(universe),
             upper_limits(bands.draws),
         )
         inside = (bands.windows * bands.layout.members.T).sum(axis=1) / np.abs(bands.windows).sum(
@@ -417,7 +418,7 @@ def _cell_rows(
             )
     if geometry.distance_cells and not residual:
         grid = distance_grid(cells, geometry.z_max)
-        models = cells.fiducial.distance, on_ruler(planck, geometry, cells.fiducial).distance
+        models = cells.fiducial.distance, on_ruler(universe, geometry, cells.fiducial).distance
         columns = (
             quantiles(cells.comoving_distance(grid)).T,
             redshift_matrix(grid) @ np.transpose(models),

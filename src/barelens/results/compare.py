@@ -36,22 +36,16 @@ def universe_of(model: Any, analysis: Analysis) -> Universe:
     return cached_universe(model)
 
 
-def planck_cosmology(analysis: Analysis) -> Cosmology:
-    """Return Planck 2018 with the fiducial's non-linear model, less any feedback."""
-    return PLANCK_PRIMARY.changed(
-        {"nonlinear": analysis.fiducial.nonlinear.removesuffix("_feedback")}
-    )
-
-
 def compare_planck(
     analysis: Analysis, changes: Mapping[str, Any] | None = None
 ) -> dict[str, Comparison]:
     """Test Planck 2018, with its errors: without feedback, and with that marginalised.
 
-    If the `changes` to it name a non-linear model, only that one is tested.
+    It has HMcode-2020 on any fiducial, so that all results can be compared with one Planck. If the
+    `changes` to it name a non-linear model, only that one is tested.
     """
     changes = changes or {}
-    model = planck_cosmology(analysis).changed(changes, "--cosmology")
+    model = PLANCK_PRIMARY.changed(changes, "--cosmology")
     centre = cached_universe(model)
     # The parameters that the user has set are taken as known.
     fixed = model.changed({"sigma_8": centre.sigma_8})
