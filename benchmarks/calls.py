@@ -9,10 +9,10 @@ from cosmosis import LikelihoodPipeline
 from threadpoolctl import threadpool_limits
 
 import pyccl_peer
-from barelens import Release
-from barelens.cli.main import main
-from barelens.framework.launch import load_pipeline, run_pipeline
-from barelens.framework.steps.survey import SurveyStep
+from barelens import Analysis
+from barelens.framework.launch import load_pipeline
+from barelens.simulation.mock import preset
+from barelens.survey.load import SurveyOptions, load_survey
 
 ROUNDS = 7
 
@@ -64,48 +64,44 @@ def with_camb(survey):
 @threadpool_limits.wrap(limits=1)
 def run():
     print("| Call | ms | Peer, ms | Ratio |\n| --- | --- | --- | --- |")
-    surveys = {}
-    for name in "cfhtlens", "kids1000", "des_y1", "decade_ngc", "stage4":
-        for way in ["analytic"] if name == "cfhtlens" else ["analytic", "sampled"]:
-            pipeline = load_pipeline("reconstruct", {"survey.name": name, "survey.nuisances": way})
-            surveys[name] = pipeline.barelens.find(SurveyStep).survey
-            label = f"reconstruct, {name}" + f", nuisances {way}" * (name != "cfhtlens")
-            pipeline_row(label, pipeline, given_power(surveys[name]))
-    for name, way in ("decade_ngc", "analytic"), ("decade_ngc", "sampled"), ("stage4", "analytic"):
-        options = {"survey.name": name, "survey.nuisances": way, "survey.alignment_model": "tatt"}
-        label = f"direct with TATT, {name}, nuisances {way} (peer with P and loops given)"
-        pipeline_row(label, load_pipeline("direct", options), given_loops(surveys[name]))
+    names = "cfhtlens", "kids1000", "des_y1", "decade_ngc", "stage4"
+    surveys = {name: load_survey(SurveyOptions(name=(name,)), preset) for name in names}
+    peers = {name: (given_loops if s.tatt else given_power)(s) for name, s in surveys.items()}
+    with redirect_stdout(StringIO()):
+        empty = LikelihoodPipeline.from_likelihood_function(lambda p: 0.0, [(0.0, 1.0, 3.0)] * 9)
+    pipeline_row("CosmoSIS alone: one empty module", empty, peers["cfhtlens"])
+    for pipeline in "reconstruct", "taylor":
+        for name in names:
+            pipeline_row(
+                f"{pipeline}, {name}", load_pipeline(pipeline, {"survey.name": name}), peers[name]
+            )
+    options = {"survey.name": "stage4", "cells.k_cells": 20, "cells.z_cells": 20}
+    pipeline_row(
+        "reconstruct, stage4, 20 × 20", load_pipeline("reconstruct", options), peers["stage4"]
+    )
+
+    survey, peer = {"survey.name": "cfhtlens"}, with_camb(surveys["cfhtlens"])
+    release = Analysis("cfhtlens").release()
+    release.save("calls.npz")
+    for pipeline, options in (
+        ("direct", survey),
+        ("residuals", survey),
+        ("from_release", {"release.file": "calls.npz"}),
+    ):
+        pipeline_row(
+            f"{pipeline}, cfhtlens (peer with CAMB)", load_pipeline(pipeline, options), peer
+        )
     pipeline_row(
         "direct with TATT, decade_ngc (peer with CAMB and FAST-PT)",
         load_pipeline("direct", {"survey.name": "decade_ngc"}),
         with_camb_and_fast_pt(surveys["decade_ngc"]),
     )
-    with redirect_stdout(StringIO()):
-        empty = LikelihoodPipeline.from_likelihood_function(lambda p: 0.0, [(0.0, 1.0, 3.0)] * 9)
-    pipeline_row("CosmoSIS alone: one empty module", empty, given_power(surveys["cfhtlens"]))
-    for name, cells in ("kids1000", 10), ("stage4", 20):
-        options = {"cells.compression": "none", "cells.k_cells": cells, "cells.z_cells": cells}
-        pipeline = load_pipeline("reconstruct", {"survey.name": name, **options})
-        pipeline_row(
-            f"reconstruct, {name}, {cells} × {cells} cells", pipeline, given_power(surveys[name])
-        )
-
-    survey, peer = {"survey.name": "cfhtlens"}, with_camb(surveys["cfhtlens"])
-    with redirect_stdout(StringIO()):
-        run_pipeline(
-            "reconstruct", "calls.txt", {**survey, "cells.k_only": 4, "runtime.verbosity": "muted"}
-        )
-        main(["release", "calls.txt", "-o", "calls.npz"])
-    pipeline_row("direct, cfhtlens (peer with CAMB)", load_pipeline("direct", survey), peer)
-    pipeline_row("residuals, cfhtlens (peer with CAMB)", load_pipeline("residuals", survey), peer)
-    second = load_pipeline("from_release", {"release.file": "calls.npz"})
-    pipeline_row("from_release, cfhtlens (peer with CAMB)", second, peer)
-    release, models = Release.load("calls.npz"), [pyccl_peer.cosmology()] * 20
+    models = [pyccl_peer.cosmology()] * 20
     row(
         "`Release.log_likelihood` of a pyccl model",
         release.log_likelihood,
         models,
-        given_power(surveys["cfhtlens"]),
+        peers["cfhtlens"],
     )
 
 

@@ -58,20 +58,17 @@ def run():
         row("reconstruct: start-up", start_up("reconstruct", survey), peer, cache)
         row("direct: start-up", start_up("direct", survey), peer, cache)
         row("residuals: start-up", start_up("residuals", survey), peer)
-        sample = f"-p {survey} runtime.seed=1 output.filename"
-        row("direct: converged", f"cosmosis pipelines/direct.ini {sample}=d.txt", peer, repeats=1)
-        line = "cosmosis pipelines/reconstruct.ini"
+        sample = f"-p {survey} runtime.seed=1 output.filename={chain}"
         row(
-            "reconstruct, 24 bins in k: converged",
-            f"{line} {sample}=k.txt cells.k_only=24",
+            "reconstruct: converged",
+            f"cosmosis pipelines/reconstruct.ini {sample}",
             peer,
             repeats=1,
         )
-        row("reconstruct: converged", f"{line} {sample}={chain}", peer, repeats=1)
         row("`barelens simulate`", f"barelens simulate --survey {size} -o m.fits --overwrite", peer)
-        row("`barelens release`", f"barelens release {chain} -o r.npz --overwrite", peer, repeats=1)
+        row("`barelens release`", f"barelens release {size} -o r.npz --overwrite", peer)
         row("from_release: start-up", start_up("from_release", "release.file=r.npz"), peer)
-        row("`barelens compare`", f"barelens compare {chain} --planck", peer, repeats=1)
+        row("`barelens compare`", f"barelens compare {chain} --planck", peer, cache, repeats=1)
         row("`barelens report`", f"barelens report {chain} -o report", peer, repeats=1)
         data = np.random.default_rng(0).normal([3, 1, 6, 1], [1, 0, 1, 0], (points, 4))
         np.savetxt("ratio.csv", data, delimiter=",", header="d1,err1,d2,err2", comments="")
@@ -79,23 +76,22 @@ def run():
 
 
 def run_mpi():
-    """Throughput from the difference of a long and a short run, which removes the start-up."""
-    print("| Pipeline | Calls/s, one rank | Two ranks | Ratio |\n| --- | --- | --- | --- |")
+    """Whole runs of about a minute."""
+    print("| Pipeline | One rank, s | Two ranks, s | Ratio |\n| --- | --- | --- | --- |")
     cases = {
-        "direct, `method = camb`": ("direct.ini -p cosmology.method=camb", 2),
-        "direct": ("direct.ini -p", 300),
-        "reconstruct": ("reconstruct.ini -p", 400),
-        "reconstruct, no compression": ("reconstruct.ini -p cells.compression=none", 200),
+        "reconstruct, KiDS-1000, 25,000 effective samples": (
+            "reconstruct.ini -p survey.name=kids1000 autoemcee.effective_samples=25000"
+        ),
+        "direct, `method = camb`, 64 calls of emcee": (
+            "direct.ini -p cosmology.method=camb runtime.sampler=emcee "
+            "emcee.samples=1 emcee.nsteps=1"
+        ),
     }
-    for label, (words, steps) in cases.items():
-        line, rates = f"pipelines/{words} runtime.sampler=emcee runtime.seed=1 emcee.nsteps=1", []
-        for launcher in "cosmosis", "mpiexec -n 2 cosmosis --mpi":
-            times, calls = [], []
-            for count in 1, 1 + steps:
-                command = f"{launcher} {line} emcee.samples={count} output.filename=mpi.txt"
-                times.append(measure(command, OMP_NUM_THREADS="1")[0])
-                calls.append(int(Path("mpi.txt").read_text().split("#evaluations=")[1].split()[0]))
-            rates.append(np.diff(calls)[0] / np.diff(times)[0])
-        print(
-            f"| {label} | {rates[0]:.3g} | {rates[1]:.3g} | {rates[1] / rates[0]:.2f} |", flush=True
+    for label, words in cases.items():
+        line = f"pipelines/{words} runtime.seed=1 output.filename=mpi.txt"
+        measure(f"cosmosis {line} runtime.sampler=test")
+        one, two = (
+            measure(f"{launcher} {line}", OMP_NUM_THREADS="1")[0]
+            for launcher in ("cosmosis", "mpiexec -n 2 cosmosis --mpi")
         )
+        print(f"| {label} | {one:.0f} | {two:.0f} | {one / two:.2f} |", flush=True)

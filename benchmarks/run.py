@@ -7,6 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import converged
 import processes
 from barelens.core.layout import enter_work_folder
 
@@ -21,6 +22,7 @@ def script(name):
 
 PARTS = {
     "calls": lambda: script("calls.py"),
+    "converged": converged.run,
     "processes": processes.run,
     "mpi": processes.run_mpi,
     "ratio": lambda: script("ratio.py"),

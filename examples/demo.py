@@ -1,4 +1,4 @@
-"""What ``make demo`` runs: reconstruct P(k, z) and r(z) from CFHTLenS, and write the report."""
+"""What ``make demo`` runs: reconstruct P(k, z) and r(z) from KiDS-1000, and write the report."""
 
 import sys
 
@@ -8,12 +8,12 @@ from barelens.framework.launch import run_pipeline
 from barelens.survey.download import public_file
 from barelens.survey.presets import PRESETS
 
-survey = "cfhtlens"
+survey = "kids1000"
 try:
     public_file(PRESETS[survey].file)
 except InputError as error:
     survey = "simulated"
-    print(f"{error}\nUsing the SIMULATED survey in place of CFHTLenS.\n")
+    print(f"{error}\nUsing the SIMULATED survey in place of KiDS-1000.\n")
 
 chain = run_pipeline("reconstruct", "output/demo.txt", {"survey.name": survey})
 sys.exit(main(["report", str(chain.path), "-o", "output/demo", "--labels", survey]))

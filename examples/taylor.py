@@ -10,7 +10,11 @@ from barelens.cli.main import main
 from barelens.core.layout import enter_work_folder
 from barelens.framework.launch import run_pipeline
 
-PAPER = {"cells.distance_kind": "comoving", "cells.distance_splits": "0.4 0.6"}
+LCDM = {
+    "pipeline.values": "values/taylor_cosmology.ini",
+    "pipeline.priors": "priors/taylor_cosmology.ini",
+    "cosmology.nonlinear": "takahashi",
+}
 
 
 def barelens(*words):
@@ -30,14 +34,16 @@ arguments = parser.parse_args()
 enter_work_folder(arguments.output)
 
 survey = {"survey.name": arguments.survey}
-second_stage = [sample("direct", "direct", survey)]
+second_stage = [sample("taylor_direct", "direct", survey)]
 for compression, figures in ("adaptive", "figures_2_to_4"), ("pca", "figure_5"):
-    cells = {"cells.compression": compression, **PAPER}
-    chain, release = sample("reconstruct", compression, survey | cells), f"output/{compression}.npz"
+    cells = {"cells.compression": compression}
+    chain, release = sample("taylor", compression, survey | cells), f"output/{compression}.npz"
     barelens("report", chain, "-o", figures)
     barelens("release", chain, "-o", release, "--overwrite")
-    options = {"release.file": release, "release.likelihood": "gaussian"}
+    options = LCDM | {"release.file": release, "release.likelihood": "gaussian"}
     second_stage.append(sample("from_release", f"gaussian_{compression}", options))
-second_stage.insert(1, sample("from_release", "response", {"release.file": "output/adaptive.npz"}))
+second_stage.insert(
+    1, sample("from_release", "response", LCDM | {"release.file": "output/adaptive.npz"})
+)
 labels = "Direct", "Release (default)", "Gaussian, adaptive", "Gaussian, PCA"
 barelens("report", *second_stage, "-o", "figures_6_and_7", "--labels", *labels)

@@ -206,8 +206,8 @@ def test_a_calibration_that_another_module_applies_is_applied_once(work):
 def test_parameters_that_another_module_derives_span_the_table(work):
     """As the standard library's consistency module does, it gives σ8 beside S8."""
     Path("derived.ini").write_text(
-        "[cosmological_parameters]\nS_8 = 0.6 0.75 0.9\nommh2 = 0.131\nh0 = 0.717\nomega_b = 0.0437\n"
-        "n_s = 0.967\n[intrinsic_alignment_parameters]\nA = -1.18\n"
+        "[cosmological_parameters]\nS_8 = 0.6 0.75 0.9\nommh2 = 0.131\nh0 = 0.717\n"
+        "omega_b = 0.0437\nn_s = 0.967\n[intrinsic_alignment_parameters]\nA = -1.18\n"
     )
     body = """c = "cosmological_parameters"
     block[c, "omega_m"] = block[c, "ommh2"] / block[c, "h0"] ** 2
@@ -255,9 +255,10 @@ def test_the_standard_sections_are_whole_and_follow_the_cells(work):
 
 
 def test_a_reconstruction_with_an_added_bao_likelihood_keeps_its_results(work, capsys):
-    """The drag horizon becomes the ruler, and these data want r(0.8) to be 4% longer in its units."""
+    """The drag horizon becomes the ruler, and these data want r(0.8) to be 4% longer."""
     body = """r = np.interp(0.8, block["distances", "z"], block["distances", "d_m"])
-    block["likelihoods", "bao_like"] = -(((r / block["distances", "rs_zdrag"] / (2877 / 147.06) - 1.04) / 0.01) ** 2) / 2"""
+    ratio = r / block["distances", "rs_zdrag"] / (2877 / 147.06)
+    block["likelihoods", "bao_like"] = -(((ratio - 1.04) / 0.01) ** 2) / 2"""
     options = module(body) | {"pipeline.modules": " ".join([*CELLS, "other"]), "runtime.seed": 1}
     cells = {
         "cells.k_cells": 4,

@@ -25,7 +25,8 @@ def run(work, pipeline, *words):
 def grid_chain(work):
     """A converged chain with no compression, of a noiseless mock with 1.4 times the power."""
     barelens(
-        f"simulate -o {work}/mock.fits --no-noise --area 5000 --cosmology base=taylor --amplitudes p_z*=1.4"
+        f"simulate -o {work}/mock.fits --no-noise --area 5000 --cosmology base=taylor "
+        "--amplitudes p_z*=1.4"
     )
     for card, text in ("SURVEY", "<b>Mock $^$</b>"), ("CREDIT", "<script>alert(1)</script>"):
         fits.setval(work / "mock.fits", card, value=text)

@@ -1,4 +1,4 @@
-"""The default reconstruction on truths that its prior would not draw. Each test prints its figures."""
+"""The default reconstruction on truths that its prior would not draw."""
 
 from dataclasses import replace
 from functools import cache
@@ -164,7 +164,7 @@ def test_the_bands_of_kids_rest_on_no_prior_and_no_fiducial():
 
 @pytest.mark.parametrize("name", ["kids1000", "stage4"])
 def test_the_test_of_planck_is_calibrated(name):
-    """CAMB runs 40 draws from Planck's posterior, and each gets ten draws of noise and nuisances."""
+    """CAMB runs 40 draws from Planck's posterior, and each gets several draws of the noise."""
     analysis, rng, model = Analysis(name), np.random.default_rng(0), planck.PLANCK_PRIMARY
     centre = cached_universe(model)
     steps = [(centre, cached_universe(step)) for step in planck.one_sigma_steps(model)]

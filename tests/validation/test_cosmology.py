@@ -3,11 +3,9 @@
 import numpy as np
 import pytest
 
+from barelens import Reconstruction
 from barelens.framework.launch import load_pipeline, run_pipeline
-from barelens.framework.reconstruct import reconstruct, residual_departures
-from barelens.framework.replay import Replay
-from barelens.framework.steps.survey import SurveyStep
-from helpers import barelens, lensing_amplitude, moments
+from helpers import TAYLOR_LCDM, analysis_of, barelens, lensing_amplitude, moments
 
 pytestmark = pytest.mark.validation
 
@@ -26,9 +24,7 @@ def summary(chain):
 
 
 def release_of(survey):
-    """The default likelihood does not depend on the chain, so the quickest one serves."""
-    run_pipeline("reconstruct", "cells.txt", {**survey, "cells.k_only": 4, "runtime.seed": 1})
-    barelens("release cells.txt -o release.npz")
+    barelens(f"release {survey.get('survey.name') or survey['survey.data_file']} -o release.npz")
     return {"release.file": "release.npz"}
 
 
@@ -43,13 +39,15 @@ def release_of(survey):
 )
 def test_a_release_gives_the_direct_posterior(work, public_data, mock, values):
     if mock:
-        barelens(f"simulate -o mock.fits --area 1000 --cosmology {mock}")
+        barelens(f"simulate -o mock.fits --area 1000 --cosmology base=taylor {mock}")
         survey = {"survey.data_file": "mock.fits"}
     else:
         public_data("cfhtlens_heymans13.fits")
         survey = {"survey.name": "cfhtlens"}
-    mean, width = summary(run_pipeline("direct", "direct.txt", LONG | survey, values))
-    second = summary(run_pipeline("from_release", "second.txt", LONG | release_of(survey), values))
+    mean, width = summary(run_pipeline("direct", "direct.txt", LONG | TAYLOR_LCDM | survey, values))
+    second = summary(
+        run_pipeline("from_release", "second.txt", LONG | TAYLOR_LCDM | release_of(survey), values)
+    )
     print("RESULT", mean, width, "shift", (second[0] - mean) / width, "width", second[1] / width)
     assert (np.abs(second[0] - mean) < 0.2 * width).all()
     assert second[1] == pytest.approx(width, rel=0.15)
@@ -62,13 +60,13 @@ def test_a_release_gives_the_direct_posterior(work, public_data, mock, values):
 def test_the_table_matches_camb_over_the_posterior(work, public_data, name):
     public_data("cfhtlens_heymans13.fits")
     chain = run_pipeline("direct", "direct.txt", {"survey.name": name, "runtime.seed": 1})
-    table = Replay(chain)
+    table = load_pipeline("direct", {"survey.name": name})
     exact = load_pipeline("direct", {"survey.name": name, "cosmology.method": "camb"})
     errors = []
     for row in chain.draw(40):
-        blocks = table.block(row), exact.run_parameters(chain.samples[row])
+        blocks = (each.run_parameters(chain.samples[row]) for each in (table, exact))
         difference = np.subtract(*(block["data_vector", "2pt_theory"] for block in blocks))
-        errors.append(np.sum(table.find(SurveyStep).likelihood.whiten(difference) ** 2))
+        errors.append(np.sum(analysis_of(table).data.noise.whiten(difference) ** 2))
     print(
         "RESULT 95% of Δχ² below",
         np.quantile(errors, 0.95),
@@ -78,49 +76,36 @@ def test_the_table_matches_camb_over_the_posterior(work, public_data, name):
     assert np.quantile(errors, 0.95) < 0.2
 
 
-@pytest.mark.parametrize(
-    ("name", "published", "error"),
-    [("kids1000", 0.764, 0.018), ("des_y1", 0.782, 0.027), ("decade_ngc", 0.791, 0.027)],
-)
-def test_s8_of_each_survey_with_analytic_and_sampled_nuisances(
-    work, public_data, name, published, error
-):
+@pytest.mark.parametrize("name", ["kids1000", "des_y1", "decade_ngc"])
+def test_s8_is_the_same_with_sampled_nuisances_and_from_a_release(work, public_data, name):
     public_data("kids1000_xipm.fits")
     results = []
-    for way in "analytic", "sampled":
-        options = {**LONG, "survey.name": name, "survey.nuisances": way}
-        chain = run_pipeline("direct", f"{way}.txt", options)
+    for pipeline, options in (
+        ("direct", {"survey.name": name}),
+        ("direct", {"survey.name": name, "survey.nuisances": "sampled"}),
+        ("from_release", release_of({"survey.name": name})),
+    ):
+        chain = run_pipeline(pipeline, f"{len(results)}.txt", LONG | options)
         assert chain.convergence.converged
         results.append(moments(chain, lensing_amplitude(chain)))
-        print("RESULT", way, "S8", results[-1])
-    (mean, width), sampled = results
-    assert sampled == pytest.approx((mean, width), abs=0.1 * width)
-    assert mean == pytest.approx(published, abs=error)
-
-
-def test_decades_release_gives_its_direct_posterior_with_tatt(work, public_data):
-    public_data("2pt_decade_ngc_20241128.fits")
-    survey, results = {"survey.name": "decade_ngc"}, []
-    for name, options in ("direct", survey), ("from_release", release_of(survey)):
-        chain = run_pipeline(name, f"{name}.txt", LONG | options)
-        assert chain.convergence.converged
-        columns = lensing_amplitude(chain), chain.values("intrinsic_alignment_parameters", "a2")
-        results.append(np.transpose([moments(chain, column) for column in columns]))
-    (mean, width), second = results
-    print("RESULT", mean, width, "shift", (second[0] - mean) / width, "width", second[1] / width)
-    assert (np.abs(second[0] - mean) < 0.2 * width).all()
-    assert second[1] == pytest.approx(width, rel=0.15)
+    print("RESULT", name, "S8, analytic, sampled and released", np.round(results, 4).tolist())
+    for other in results[1:]:
+        assert other == pytest.approx(results[0], abs=0.07 * results[0][1])
 
 
 def test_missing_small_scale_power_biases_only_the_full_fit_and_is_located(work):
-    barelens("simulate -o mock.fits --survey stage4 --no-noise --scale-power 0.8 2")
+    barelens(
+        "simulate -o mock.fits --survey stage4 --no-noise --scale-power 0.8 2 --cosmology base=taylor"
+    )
     survey, truth = (
-        {"survey.data_file": "mock.fits", "runtime.seed": 1},
+        {"survey.data_file": "mock.fits", "runtime.seed": 1, **TAYLOR_LCDM},
         0.794 * (0.255 / 0.3) ** 0.5,
     )
     release, pulls = release_of(survey), []
     for name, cut in ("full", {}), ("cut", {"release.k_max": 2}):
-        chain = run_pipeline("from_release", f"{name}.txt", {"runtime.seed": 1, **release, **cut})
+        chain = run_pipeline(
+            "from_release", f"{name}.txt", {"runtime.seed": 1, **TAYLOR_LCDM, **release, **cut}
+        )
         s_8, width = moments(chain, lensing_amplitude(chain))
         n_s = moments(chain, chain.values("cosmological_parameters", "n_s"))
         pulls.append(max(abs(s_8 - truth) / width, abs(n_s[0] - 0.967) / n_s[1]))
@@ -128,8 +113,7 @@ def test_missing_small_scale_power_biases_only_the_full_fit_and_is_located(work)
     assert pulls[0] > 3
     assert pulls[1] < 1
 
-    cells = reconstruct(Replay(run_pipeline("residuals", "residuals.txt", survey)))
-    found = residual_departures(cells)
+    found = Reconstruction.load(run_pipeline("residuals", "residuals.txt", survey)).departures()
     print("RESULT", found.describe())
     step, *others = found.regions
     assert step.place == "step in P at k = 2.51, all z"

@@ -89,7 +89,7 @@ class BandLayout:
         """Return the layout for the `fisher` matrix of the cells, with any edges that are given.
 
         k is divided first. Then z is, if the errors allow it and do not come from the distances,
-        for which growth can stand in. Each time the cuts are moved to make the errors small and even.
+        for which growth can stand in. The cuts are placed to make the errors small and even.
         """
         given = {
             "k_cuts": _nearest(k_edges, geometry.k_edges, "band_k_edges"),

@@ -44,7 +44,7 @@ class Exchange:
     The arrays are packed into the datablock wherever that can matter: beside other modules, and if
     CosmoSIS `may_skip` modules by reusing a datablock. Otherwise they are simply handed on.
 
-    Beside each standard section it stores a copy. A later step takes the difference from the copy as
+    Beside each standard section it stores a copy. A later step takes the difference from it as
     another module's work, and applies it to our own tables. So what nobody changed stays exact.
     """
 

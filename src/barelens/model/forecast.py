@@ -27,7 +27,7 @@ _ALIGNMENT_WIDTH = 3.0
 def with_enough_cells(
     options: CellOptions, two_point: TwoPointModel, noise: Gaussian
 ) -> CellOptions:
-    """Return `options`, with finer cells in k if the data would see structure inside the default ones."""
+    """Return `options`, with finer cells in k if the data would see inside the default ones."""
     if options.compression != "none" or "k_cells" in options.model_fields_set:
         return options
     none = [Alignment()] * len(two_point.observables.tracers)
@@ -42,7 +42,7 @@ def with_enough_cells(
 def band_fishers(
     geometry: CellGeometry, two_point: TwoPointModel, noise: Gaussian
 ) -> tuple[Array, Array]:
-    """Return the Fisher matrix of the power cells, with all else marginalised; and at fixed distances."""
+    """Return the power cells' Fisher matrix with all else marginalised, and at fixed distances."""
     universe, cells = cached_universe(PLANCK_PRIMARY), Cells(geometry, two_point.grid)
     model, tracers = AmplitudeModel(cells, two_point, universe), two_point.observables.tracers
     none = [Alignment()] * len(tracers)

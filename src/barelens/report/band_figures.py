@@ -246,7 +246,8 @@ def power_band_figure(
             panel.plot(k, _steps(curve[row]), color="k", ls=dashes, lw=1)
         panel.set(xscale="log", xlabel=K_LABEL, title=f"$z = {z:g}$" if sliced else "", xmargin=0)
         plain_numbers(panel.xaxis)
-    _scale_ratio(*panels)
+    if first.window is None:  # Flat priors give long tails.
+        _scale_ratio(*panels)
     base = over.label if over else "fitted model"
     panels[0].set_ylabel(f"{POWER} / {plain(base.partition(':')[0])}")
     ruler_note(panels[0], shown)
