@@ -40,3 +40,33 @@ runs:
   - name: direct_stage4
     base: pipelines/direct.ini
     params: [survey.name = stage4]
+  - name: reconstruct_kids1000_cosebis
+    base: pipelines/reconstruct.ini
+    params: [survey.name = kids1000_cosebis]
+  - name: direct_kids1000_cosebis
+    base: pipelines/direct.ini
+    params: [survey.name = kids1000_cosebis]
+  - name: reconstruct_kids1000_bandpowers
+    base: pipelines/reconstruct.ini
+    params: [survey.name = kids1000_bandpowers]
+  - name: direct_kids1000_bandpowers
+    base: pipelines/direct.ini
+    params: [survey.name = kids1000_bandpowers]
+  - name: reconstruct_kids_legacy
+    base: pipelines/reconstruct.ini
+    params: [survey.name = kids_legacy]
+  - name: direct_kids_legacy
+    base: pipelines/direct.ini
+    params: [survey.name = kids_legacy]
+  - name: reconstruct_des_y3
+    base: pipelines/reconstruct.ini
+    params: [survey.name = des_y3]
+  - name: direct_des_y3
+    base: pipelines/direct.ini
+    params: [survey.name = des_y3]
+  - name: reconstruct_hsc_y3
+    base: pipelines/reconstruct.ini
+    params: [survey.name = hsc_y3]
+  - name: direct_hsc_y3
+    base: pipelines/direct.ini
+    params: [survey.name = hsc_y3]

@@ -15,7 +15,17 @@ SECTION, KEY = "barelens", "barelens_record"
 
 Record = dict[str, Any]
 
-_WHERE_FILES_ARE = {"data_file", "covariance_file", "nz_file", "shift_covariance", "file"}
+_WHERE_FILES_ARE = {
+    "data_file",
+    "covariance_file",
+    "nz_file",
+    "shift_covariance",
+    "file",
+    "pair_count_file",
+    "psf_file",
+    "psf_prior_file",
+    "halo_mass_covariance",
+}
 """Options that may change when a folder moves. The record holds checks on their contents."""
 
 

@@ -7,7 +7,7 @@ from barelens.survey.download import PUBLIC_FILES, local_file, public_file
 from barelens.survey.presets import MOCKS, PRESETS
 
 _FILES: dict[str, list[str]] = {
-    **{name: [preset.file] for name, preset in PRESETS.items()},
+    **{name: preset.files for name, preset in PRESETS.items()},
     "decals_planck": [file for file in PUBLIC_FILES if file.startswith("decals_planck/")],
 }
 
@@ -37,10 +37,10 @@ def run(arguments: argparse.Namespace) -> None:
             raise InputError(f"there are no data called {name}; {suggest(name, _FILES)}")
     for name in names:
         if name in MOCKS:
-            print(f"{name:14} is computed, and needs no file")
+            print(f"{name:19} is computed, and needs no file")
         for file in _FILES.get(name, []):
             if arguments.list:
                 place = local_file(file) or f"{file} is not here yet: {PUBLIC_FILES[file].url}"
             else:
                 place = public_file(file, mirror=arguments.mirror)
-            print(f"{name:14} {place}", flush=True)
+            print(f"{name:19} {place}", flush=True)

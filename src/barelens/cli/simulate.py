@@ -1,7 +1,6 @@
 """``barelens simulate``."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from barelens.cli.settings import add_settings, survey_settings
@@ -69,11 +68,18 @@ def run(arguments: Namespace) -> None:
         raise InputError("--survey nz_section needs a pipeline; give nz_file")
     for name in options.model_fields_set & {"nuisances", "shared_alignments", "sellentin"}:
         raise InputError(f"--survey {name} is a choice of the fit, which a mock cannot hold")
-    survey = truth.observe(template(options, arguments.area), options.resolution)
+    survey = template(options, arguments.area)
     if options.alignment_model != "preset":
-        survey = replace(survey, tatt=options.alignment_model == "tatt")
+        survey = survey.with_alignments(tatt=options.alignment_model == "tatt", masses=None)
     if options.alignment_slope != "preset":
-        survey = replace(survey, alignment_slope=options.alignment_slope != "fixed")
+        survey = survey.with_alignments(alignment_slope=options.alignment_slope != "fixed")
+    chosen = {*dict(arguments.cosmology), *dict(arguments.amplitudes)} & {"alignment", "a_ia"}
+    if (chosen or arguments.alignment) and all(sample.masses for sample in survey.samples):
+        raise InputError(
+            "this survey's alignments follow its halo masses; to set others, add "
+            "alignment_model=nla or alignment_model=tatt to --survey"
+        )
+    survey = truth.observe(survey, options.resolution)
     if not arguments.no_noise:
         survey = add_noise(survey, arguments.seed)
     noise = "no noise" if arguments.no_noise else f"noise of seed {arguments.seed}"

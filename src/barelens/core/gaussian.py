@@ -146,6 +146,13 @@ class Modes(Gaussian):
         return self._single_whitener @ columns
 
 
+def covariance_root(covariance: Array) -> Array:
+    """Return the fewest rows R such that Rᵀ R is `covariance`."""
+    values, vectors = np.linalg.eigh(covariance)
+    kept = values > 1e-12 * values.max(initial=0)
+    return np.asarray((vectors[:, kept] * np.sqrt(values[kept])).T)
+
+
 def root_plus_one(gram: Array) -> Array:
     """Return the lower Cholesky factor of 1 + `gram`, which it overwrites."""
     gram.flat[:: len(gram) + 1] += 1

@@ -92,7 +92,8 @@ def refuse_unread_options(ini: Any, modules: Sequence[Any], steps: Sequence[Any]
     for key in "global", "sampler":
         read |= set(ini.get("runtime", key, fallback="").split())
     samplers = {*Sampler.registry, "autoemcee"}
-    for section in ini.sections():
+    files = {name for step in steps for name in getattr(step.options, "sections", ())}
+    for section in (each for each in ini.sections() if each.lower() not in files):
         options = {
             key: value for key, value in ini.items(section, raw=True, defaults=False) if value
         }

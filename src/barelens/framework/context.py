@@ -87,6 +87,10 @@ class Context:
         section = kind.section or own
         if section != own and self.ini.has_section(section):
             values.update(self.ini.items(section, defaults=False))
+        if "sections" in kind.schema.model_fields:  # The user's own files, each in its section.
+            names = values.get("name", "").strip("\"'").lower().replace(",", " ").split()
+            for name in (each for each in self.ini.sections() if each.lower() in names):
+                values |= {f"{name}.{k}": v for k, v in self.ini.items(name, defaults=False)}
         values = {key: value.strip("\"'") for key, value in values.items() if value}
         while True:
             try:

@@ -35,6 +35,8 @@ class Alignment:
     a2: float = 0.0
     alpha2: float = 0.0
     bias_ta: float = 0.0
+    by_bin: tuple[float, ...] = ()
+    """A factor on the intrinsic shapes of each bin, if they differ."""
 
     @property
     def has_loops(self) -> bool:
@@ -51,6 +53,10 @@ class Alignment:
             amplitudes[1] = self.bias_ta * amplitudes[0]
             amplitudes[2] = _TORQUE_FACTOR * self.a2 * ((1 + z) / (1 + self.z0)) ** self.alpha2
         return amplitudes
+
+
+PARAMETERS = "amplitude", "alpha", "z0", "a2", "alpha2", "bias_ta"
+"""The fields of `Alignment` that are numbers."""
 
 
 def loop_power(universe: Universe, growth: Array, ln_k: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from barelens.core.archives import read_archive, write_archive
-from barelens.core.arrays import Array, IntArray
+from barelens.core.arrays import Array, BoolArray, IntArray
 from barelens.core.errors import InputError
 from barelens.core.gaussian import checked_cholesky
 from barelens.lensing.grid import Grid
@@ -21,6 +21,7 @@ from barelens.survey.survey import NuisancePrior, Points, RedshiftDistribution, 
 
 SUFFIX = ".datavector.npz"
 _FORMAT = "barelens data vector", 1
+_PRIORS = "shift", "calibration", "psf_prior"
 
 
 class Rows(NamedTuple):
@@ -48,6 +49,20 @@ class Observables:
     """(n,): how each point sees B modes, relative to E modes."""
     shift: NuisancePrior
     calibration: NuisancePrior
+    psf: Array | None = None
+    """As in `Survey`."""
+    psf_prior: NuisancePrior = field(default_factory=lambda: NuisancePrior.zero(0))
+    """On its parameters."""
+
+    @property
+    def points_of(self) -> dict[str, BoolArray]:
+        """For each tracer by name, which points (n,) have both their bins in it."""
+        counts = [len(tracer.distributions) for tracer in self.tracers]
+        owner = np.repeat(np.arange(len(counts)), counts)[self.bins]
+        return {
+            tracer.name: np.asarray((owner == t).all(axis=1))
+            for t, tracer in enumerate(self.tracers)
+        }
 
     @property
     def distributions(self) -> list[RedshiftDistribution]:
@@ -70,7 +85,8 @@ class Observables:
         grid, described = self.grid, []
         arrays = {name: getattr(self, name) for name in ("bins", "windows", "b_sign")}
         arrays |= {"z": grid.z, "ell": grid.ell}
-        for name in "shift", "calibration":
+        arrays |= {} if self.psf is None else {"psf": self.psf}
+        for name in _PRIORS:
             arrays |= {f"{name}/{key}": value for key, value in vars(getattr(self, name)).items()}
         for t, tracer in enumerate(self.tracers):
             terms = [[term.kernel, term.field] for term in tracer.terms]
@@ -108,14 +124,13 @@ class Observables:
             bins = range(fields["distributions"])
             distributions = tuple(RedshiftDistribution(*arrays[f"{t}/nz/{i}"]) for i in bins)
             tracers.append(Tracer(**fields | {"distributions": distributions, "terms": terms}))
-        shift, calibration = (
-            NuisancePrior(arrays[f"{name}/mean"], arrays[f"{name}/covariance"])
-            for name in ("shift", "calibration")
+        shift, calibration, psf_prior = (
+            NuisancePrior(*(arrays[f"{name}/{key}"] for key in ("mean", "covariance", "flat")))
+            for name in _PRIORS
         )
         windows = arrays["windows"] @ multipole_matrix(grid, arrays["ell"])
-        return cls(
-            grid, tuple(tracers), arrays["bins"], windows, arrays["b_sign"], shift, calibration
-        )
+        described = grid, tuple(tracers), arrays["bins"], windows, arrays["b_sign"]
+        return cls(*described, shift, calibration, arrays.get("psf"), psf_prior)
 
 
 def _read(nodes: Array, table: Array, points: Array) -> Array:
@@ -167,14 +182,18 @@ class DataVector:
 
     @classmethod
     def from_survey(cls, survey: Survey, grid: Grid) -> Self:
-        """Return a shear survey's data, with one tracer for each survey that it combines."""
-        tracers, start, points = [], 0, survey.points
-        for part in survey.parts or (survey,):
-            sources, start = survey.sources[start : start + part.bin_count], start + part.bin_count
-            tracers.append(Tracer(part.name, sources, SHEAR, part.alignment_slope, part.tatt))
+        """Return a shear survey's data, with one tracer for each of its source samples."""
+        tracers = tuple(
+            Tracer(
+                name, survey.sources[bins], SHEAR, s.alignment_slope, s.tatt, s.tatt_limit, s.masses
+            )
+            for s, (name, bins) in zip(survey.samples, survey.sample_bins.items(), strict=True)
+        )
+        points, count = survey.points, 0 if survey.psf is None else survey.psf.shape[1] - 1
         windows = survey_matrix(grid, points), b_mode_sign(points)
+        psf = survey.psf, NuisancePrior(np.zeros(count), np.eye(count))
         observables = Observables(
-            grid, tuple(tracers), points.bins, *windows, survey.shift, survey.calibration
+            grid, tracers, points.bins, *windows, survey.shift, survey.calibration, *psf
         )
         details = survey.realisations, survey.simulated, survey.credit, survey.notes
         return cls(survey.name, observables, survey.values, survey.covariance, *details, points)

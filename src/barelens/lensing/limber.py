@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from barelens.core.arrays import Array, IntArray
+from barelens.core.errors import InputError
 from barelens.lensing.alignment import LOOP_FIELDS, Alignment
 from barelens.lensing.galaxies import Sources
 from barelens.lensing.grid import Grid
@@ -81,6 +82,7 @@ class LimberSum:
         self, tracers: Sequence[Tracer], first: IntArray, second: IntArray, grid: Grid, copies: int
     ) -> None:
         self.first, self.second, self.grid = first, second, grid
+        self._tracers = tracers
         rows: dict[tuple[int, int, int, bytes], dict[str, Array]] = {}
         bins = [(t, i) for t, each in enumerate(tracers) for i in range(len(each.distributions))]
         for number, (t, i) in enumerate(bins * copies):
@@ -140,11 +142,25 @@ class LimberSum:
         amplitudes = np.array([each.at(self.grid.z) for each in alignments])
         amplitudes *= cone.alignment / cone.thickness
         local = amplitudes[self._tracer[rows], self._field[rows]] * self._alignment[rows]
+        if any(each.by_bin for each in alignments):
+            local *= self._bin_factors(alignments).take(self._bin[rows], mode="wrap")[:, None]
         total = local * sources.slabs.take(self._bin[rows], axis=0)
         total[: self._matter] += kernels.total
         if kernels.local is not None:
             local[: self._matter] += kernels.local
         return Kernels(total, local)
+
+    def _bin_factors(self, alignments: Sequence[Alignment]) -> Array:
+        factors: list[float] = []
+        for tracer, alignment in zip(self._tracers, alignments, strict=True):
+            count = len(tracer.distributions)
+            if len(alignment.by_bin) not in (0, count):
+                raise InputError(
+                    f"{tracer.name} has {count} bins, but its alignment has "
+                    f"{len(alignment.by_bin)} amplitudes"
+                )
+            factors += alignment.by_bin or [1.0] * count
+        return np.array(factors)
 
     def spectra(self, weights: Array, power: Array) -> Array:
         """Return C(ℓ), (pairs, multipoles), from the `products`' weights and the matter's P."""

@@ -9,7 +9,7 @@ import numpy as np
 from barelens.core.arrays import Array
 from barelens.lensing.galaxies import slab_sum
 from barelens.lensing.lightcone import Lightcone
-from barelens.survey.survey import RedshiftDistribution
+from barelens.survey.survey import MassPrior, RedshiftDistribution
 
 Kernel = Literal["lensing", "density", "alignment"]
 Field = Literal["matter", "weighted_tide", "torque"]
@@ -58,6 +58,10 @@ class Tracer:
     """Whether its survey's own analysis frees the redshift dependence of alignments."""
     tatt: bool = False
     """Whether that analysis models them by TATT."""
+    tatt_limit: float = 4.0
+    """Its flat priors on A2 and both slopes reach ± this."""
+    masses: MassPrior | None = None
+    """Its prior on alignments that depend on mass, if that is its model."""
 
     @property
     def is_aligned(self) -> bool:

@@ -1,18 +1,20 @@
 """The prediction for two-point data, stage by stage. Everything that predicts goes through here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from barelens.core.arrays import Array
+from barelens.core.gaussian import covariance_root
 from barelens.lensing.alignment import Alignment, loop_power
 from barelens.lensing.data_vector import Observables
 from barelens.lensing.galaxies import Galaxies, Sources
 from barelens.lensing.lightcone import Lightcone, Sightline
 from barelens.lensing.limber import Kernels, LimberSum
+from barelens.survey.survey import NuisancePrior
 from barelens.universe.universe import Universe
 
 Alignments = Sequence[Alignment]
@@ -36,9 +38,10 @@ class Prediction:
 
     theory: Array
     changes: Array
-    """(nuisances, points): the response to each independent 1σ change of the Δz and m."""
+    """(nuisances, points): the response to each independent 1σ change of the Δz, then of the m,
+    then of the PSF's parameters."""
     loops: Array | None = None
-    """The part of `theory` that comes from TATT's one-loop spectra, and not from P."""
+    """The part of `theory` that comes from TATT's one-loop spectra or the PSF, and not from P."""
 
 
 class TwoPointModel:
@@ -67,10 +70,14 @@ class TwoPointModel:
         self._shifted = lru_cache(1)(self._shift_sources)
 
         ends, calibration = observables.bins.T, observables.calibration
-        self._by_shift = _root(observables.shift.covariance)[:, ends]
-        relative = _root(calibration.covariance) / (1 + calibration.mean)
+        self.shift_root = covariance_root(observables.shift.covariance)
+        """(changes, bins): the Δz behind each of a prediction's first `changes`."""
+        self._by_shift = self.shift_root[:, ends]
+        relative = covariance_root(calibration.covariance) / (1 + calibration.mean)
         self._by_calibration = relative[:, ends].sum(axis=1)
         self._mean_factor = self.calibration_factor(calibration.mean).take(self.pair_of_point)
+        self._mean_psf = self.psf_terms(observables.psf_prior.mean)
+        self._by_psf = psf_changes(observables, observables.psf_prior)
         # Most surveys have the same few windows for every pair, and then one product serves all.
         windows, rows = np.unique(observables.windows, axis=0, return_inverse=True)
         few = len(windows) * len(self.pairs) <= 20 * len(rows)
@@ -81,6 +88,13 @@ class TwoPointModel:
     def depth(self) -> float:
         """The redshift that a model's tables must reach."""
         return self.galaxies.depth(self.observables.shift.mean)
+
+    def about(self, shift: Array) -> "TwoPointModel":
+        """Return the model whose prior on Δz has this mean."""
+        prior = self.observables.shift
+        if np.array_equal(shift, prior.mean):
+            return self
+        return TwoPointModel(replace(self.observables, shift=replace(prior, mean=shift)))
 
     def sources(self, shift: Array | None = None, galaxies: Galaxies | None = None) -> Sources:
         """Return the `galaxies` with n(z − `shift`); by default its own, at the prior's mean."""
@@ -143,8 +157,17 @@ class TwoPointModel:
         entries = spectra.reshape(-1, spectra.shape[-1]) @ self._shared_windows
         return entries.reshape(-1, len(self.pairs) * entries.shape[1]).take(self._entry_of_point, 1)
 
-    def observe(self, spectra: Spectra, calibration: Array | None = None) -> Prediction:
-        """Apply the windows, and each bin's m; by default the prior's mean."""
+    def psf_terms(self, parameters: Array) -> Array | None:
+        """Return what the PSF adds to the points at these `parameters`, if it is modelled."""
+        if (form := self.observables.psf) is None:
+            return None
+        vector = np.append(1, parameters)
+        return np.asarray(form.reshape(len(form), -1) @ np.outer(vector, vector).ravel())
+
+    def observe(
+        self, spectra: Spectra, calibration: Array | None = None, psf: Array | None = None
+    ) -> Prediction:
+        """Apply the windows, each bin's m and the PSF's terms; by default at the priors' means."""
         factor = self._mean_factor
         if calibration is not None:
             factor = self.calibration_factor(calibration).take(self.pair_of_point)
@@ -157,6 +180,11 @@ class TwoPointModel:
         changes = self._by_calibration * points[0]
         if self._has_slopes:
             changes = np.concatenate([(self._by_shift * points[1:]).sum(axis=1), changes])
+        if (added := self._mean_psf if psf is None else self.psf_terms(psf)) is not None:
+            points[0] += added
+            loops = added if loops is None else loops + added
+            if len(self._by_psf):
+                changes = np.concatenate([changes, self._by_psf])
         return Prediction(points[0], changes, loops)
 
     def predict(
@@ -167,8 +195,9 @@ class TwoPointModel:
         return self.observe(self.spectra(universe, cone, alignments))
 
 
-def _root(covariance: Array) -> Array:
-    """Return the fewest rows R such that Rᵀ R is `covariance`."""
-    values, vectors = np.linalg.eigh(covariance)
-    kept = values > 1e-12 * values[-1]
-    return np.asarray((vectors[:, kept] * np.sqrt(values[kept])).T)
+def psf_changes(observables: Observables, prior: NuisancePrior) -> Array:
+    """Return (changes, points): the response to each independent 1σ change under a PSF `prior`."""
+    if observables.psf is None:
+        return np.empty((0, len(observables.bins)))
+    slopes = 2 * observables.psf[:, 1:] @ np.append(1, prior.mean)
+    return np.asarray(covariance_root(prior.covariance) @ slopes.T)

@@ -1,12 +1,16 @@
 """Windows: the linear maps from one pair's C(ℓ), on a grid's multipoles, to its data points."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.special import erfc, eval_jacobi, gammaln, jv
 
 from barelens.core.arrays import Array, spline_matrix
 from barelens.core.errors import InputError
+from barelens.lensing.filters import band_weights, cosebi_weights
 from barelens.lensing.grid import Grid
-from barelens.survey.survey import Points, Statistic
+from barelens.survey.survey import AngularWindow, CosebiRange, KidsBand, Points, Statistic, Window
 
 Spins = tuple[int, int]
 XI_PLUS, XI_MINUS, TANGENTIAL, SCALAR = (2, 2), (2, -2), (2, 0), (0, 0)
@@ -52,10 +56,7 @@ def angle_matrix(
     area = weights * angles * np.sin(angles)
 
     if ell_max is None:
-        # Correlations of a smooth spectrum are smooth in ln θ, so a table in θ serves any number.
-        step = _LN_THETA_STEP / grid.resolution
-        ln_theta = np.arange(np.log(angles.min()) - 3 * step, np.log(angles.max()) + 3 * step, step)
-        table = _smooth_sum(grid, spins, np.exp(ln_theta))
+        ln_theta, table = _angle_table(grid, spins, angles.min(), angles.max())
         values = spline_matrix(ln_theta, np.log(angles.ravel()), degree=5) @ table
     else:
         ell = np.arange(2, ell_max + 1)
@@ -64,15 +65,49 @@ def angle_matrix(
     return np.asarray(np.einsum("an,anl->al", area, values.reshape(*area.shape, -1))[rows.ravel()])
 
 
+def weighted_matrix(grid: Grid, spins: Spins, windows: Sequence[AngularWindow]) -> Array:
+    """Return the matrix (windows, multipoles) of weighted sums of the transform over angles."""
+    low, high = min(w.theta.min() for w in windows), max(w.theta.max() for w in windows)
+    ln_theta, table = _angle_table(grid, spins, low, high)
+    spline = make_interp_spline(ln_theta, table, k=5)
+    return np.array([window.weight @ spline(np.log(window.theta)) for window in windows])
+
+
+def cosebi_matrix(grid: Grid, window: CosebiRange, modes: int) -> Array:
+    """Return the matrix (modes, multipoles) of the first logarithmic COSEBIs."""
+    theta, weights = cosebi_weights(window, modes)
+    return weighted_matrix(grid, XI_PLUS, [AngularWindow(theta, row) for row in weights])
+
+
+def kids_band_matrix(grid: Grid, bands: Sequence[KidsBand]) -> Array:
+    """Return the matrix (bands, multipoles) of KiDS's band powers."""
+    weights = [band_weights(band) for band in bands]
+    plus = weighted_matrix(grid, XI_PLUS, [AngularWindow(at, w) for at, w, _ in weights])
+    return plus + weighted_matrix(grid, XI_MINUS, [AngularWindow(at, w) for at, _, w in weights])
+
+
 def survey_matrix(grid: Grid, points: Points) -> Array:
     """Return the matrix (points, multipoles) that takes each point's spectrum to its value."""
-    matrix = np.empty((len(points), len(grid.ell)))
+    matrix, windows = np.empty((len(points), len(grid.ell))), list(enumerate(points.windows))
     for statistic, spins in (Statistic.XI_PLUS, XI_PLUS), (Statistic.XI_MINUS, XI_MINUS):
-        if (rows := points.statistic == statistic).any():
-            matrix[rows] = angle_matrix(grid, spins, points.scale[rows], points.edges[rows])
+        wanted = points.statistic == statistic
+        if weighted := {i: w for i, w in windows if wanted[i] and isinstance(w, AngularWindow)}:
+            matrix[list(weighted)] = weighted_matrix(grid, spins, list(weighted.values()))
+            wanted[list(weighted)] = False
+        if wanted.any():
+            matrix[wanted] = angle_matrix(grid, spins, points.scale[wanted], points.edges[wanted])
+    for cosebis in {w for _, w in windows if isinstance(w, CosebiRange)}:
+        rows = [i for i, w in windows if isinstance(w, CosebiRange) and w == cosebis]
+        modes = points.scale[rows].astype(int)
+        matrix[rows] = cosebi_matrix(grid, cosebis, int(modes.max()))[modes - 1]
+    if bands := {i: w for i, w in windows if isinstance(w, KidsBand)}:
+        distinct = list(dict.fromkeys(bands.values()))
+        matrix[list(bands)] = kids_band_matrix(grid, distinct)[
+            [*map(distinct.index, bands.values())]
+        ]
     ell, interpolation = np.empty(0), np.empty(0)
     for row in np.flatnonzero(points.statistic == Statistic.BAND_POWER):
-        window = points.windows[row]
+        window = own if isinstance(own := points.windows[row], Window) else None
         wanted = points.scale[row : row + 1] if window is None else window.ell
         if not np.array_equal(wanted, ell):
             ell, interpolation = wanted, multipole_matrix(grid, wanted)
@@ -86,6 +121,16 @@ def b_mode_sign(points: Points) -> Array:
     """Return how each point sees B modes: they add to ξ+, and subtract from ξ−."""
     plus, minus = (points.statistic == each for each in (Statistic.XI_PLUS, Statistic.XI_MINUS))
     return np.asarray(1.0 * plus - minus)
+
+
+def _angle_table(grid: Grid, spins: Spins, low: float, high: float) -> tuple[Array, Array]:
+    """Return ln θ from below `low` to above `high`, and the transform (angles, multipoles) there.
+
+    Correlations of a smooth spectrum are smooth in ln θ, so this serves any number of angles.
+    """
+    step = _LN_THETA_STEP / grid.resolution
+    ln_theta = np.arange(np.log(low) - 3 * step, np.log(high) + 3 * step, step)
+    return ln_theta, _smooth_sum(grid, spins, np.exp(ln_theta))
 
 
 def _summand(spins: Spins, ell: np.typing.NDArray[np.integer], theta: Array) -> Array:

@@ -3,20 +3,25 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
 
 from barelens.core.errors import InputError
 from barelens.lensing.alignment import SLOPE_LIMIT, SLOPE_PIVOT, Alignment
-from barelens.model.parameters import ALIGNMENT, Key, Parameters, Values
+from barelens.lensing.halo_masses import SMALLEST_MODE, MassModel
+from barelens.lensing.tracers import Tracer
+from barelens.model.parameters import ALIGNMENT, Key, Parameters, Prior, Values
+from barelens.survey.survey import MassPrior
 
 AMPLITUDE_LIMIT = 6.0
 
 _SYNONYMS = {"a": "a1", "alpha": "alpha1", "z0": "z_piv"}
 """The standard library's TATT module has its own names for the linear alignment's parameters."""
 
-# The ranges are those of DECADE's analysis. Where a2 is 0, a Fisher matrix would not see alpha2.
-_TATT_SLOPE = -4.0, 0.0, 4.0
-_TATT = {"a2": (-4.0, 1.0, 4.0), "alpha2": _TATT_SLOPE, "bias_ta": (0.0, 1.0, 2.0)}
+_TATT = "a2", "alpha2", "bias_ta"
+_MODE_LIMIT = 5.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,19 @@ class AlignmentDefaults:
     tatt: bool = False
     fixed: Mapping[str, float] = field(default_factory=dict)
     """The parameters, other than the amplitude, that it holds at some value."""
+    tatt_limit: float = 4.0
+    """A2 and both slopes are flat within ± this."""
+    masses: MassPrior | None = None
+    mass_modes: int = 0
+    """How many modes of the prior on `masses` are sampled."""
+
+    @classmethod
+    def of(cls, tracer: Tracer, nuisances: str) -> Self:
+        """Return a tracer's own, given the option `nuisances`."""
+        free, sizes = nuisances != "fixed", MassModel(tracer.masses).sizes if tracer.masses else ()
+        modes = sum(size > (0 if nuisances == "sampled" else SMALLEST_MODE) for size in sizes)
+        flags = tracer.alignment_slope and free, tracer.tatt and free
+        return cls(*flags, {}, tracer.tatt_limit, tracer.masses, int(modes) * free)
 
 
 def users_name(parameters: Parameters, section: str, name: str) -> str | None:
@@ -52,6 +70,16 @@ class AlignmentModel:
         if given and model == "nla":
             raise InputError(f"{section}/{given[0]} belongs to TATT, but alignment_model = nla")
         self.tatt = model == "tatt" or (model == "preset" and (own.tatt or bool(given)))
+        self._own = own
+        self.masses: MassModel | None = None
+        """The amplitude of each bin, if it follows the halo masses; then there is no A_I."""
+        if (
+            own.masses
+            and model == "preset"
+            and not self.tatt
+            and _drop_amplitude(parameters, section)
+        ):
+            self.masses = MassModel(own.masses)
         self.names = [users_name(parameters, section, name) or name for name in _SYNONYMS]
         self.names += list(_TATT) * self.tatt
         _, alpha, z0 = self.names[:3]
@@ -67,24 +95,45 @@ class AlignmentModel:
                 parameters.add(section, name, value, value, value)
         has_own_slope = any((section, name) in parameters.given for name in (alpha, "alpha2"))
         if slope == "sampled":
-            limits = _TATT_SLOPE if self.tatt else (-SLOPE_LIMIT, 0.0, SLOPE_LIMIT)
-            parameters.add(section, alpha, *limits)
+            limit = own.tatt_limit if self.tatt else SLOPE_LIMIT
+            parameters.add(section, alpha, -limit, 0.0, limit)
         if (slope == "sampled" or self.tatt) and not has_own_slope:
             parameters.add(section, z0, SLOPE_PIVOT, SLOPE_PIVOT, SLOPE_PIVOT)
         if self.tatt and (a2 := parameters.get(section, "a2")) and a2.is_fixed and not a2.start:
             parameters.add(section, "alpha2", 0.0, 0.0, 0.0)
-        for name in self.names[3:]:
-            parameters.add(section, name, *_TATT[name])
+        if self.tatt:  # Where a2 is 0, a Fisher matrix would not see alpha2.
+            parameters.add(section, "a2", -own.tatt_limit, 1.0, own.tatt_limit)
+            parameters.add(section, "alpha2", -own.tatt_limit, 0.0, own.tatt_limit)
+            parameters.add(section, "bias_ta", 0.0, 1.0, 2.0)
         parameters.use(section, self.names)
+        self._modes = self._add_modes(len(self.masses.sizes)) if self.masses else []
+
+    def _add_modes(self, count: int) -> list[str]:
+        """Add the parameters of the masses' first modes, and return the names of all in use."""
+        names = [f"mass_mode_{i + 1}" for i in range(count)]
+        for i, name in enumerate(names):
+            if (value := self._own.fixed.get(name)) is not None:
+                self._parameters.add(self.section, name, value, value, value)
+            elif i < self._own.mass_modes or (self.section, name) in self._parameters.given:
+                self._parameters.add(self.section, name, -_MODE_LIMIT, 0, _MODE_LIMIT, Prior(0, 1))
+        while names and not self._parameters.get(self.section, names[-1]):
+            names.pop()
+        return names
+
+    @property
+    def kind(self) -> str:
+        """The model's name."""
+        return "TATT" if self.tatt else "NLA by halo mass" if self.masses else "NLA"
 
     @property
     def keys(self) -> list[Key]:
-        """Its parameters, in the order of `Alignment`'s fields."""
-        return [(self.section, name) for name in self.names]
+        """Its parameters, in the order of `Alignment`'s fields, and then any modes of masses."""
+        return [(self.section, name) for name in (*self.names, *self._modes)]
 
     def as_defaults(self) -> AlignmentDefaults:
         """Return what a release must say, so that a fit to it has the same model."""
-        found = zip([*_SYNONYMS, *_TATT], map(self._parameters.all.get, self.keys), strict=False)
+        standard = [*_SYNONYMS, *_TATT * self.tatt, *self._modes]
+        found = zip(standard, map(self._parameters.all.get, self.keys), strict=True)
         fixed = {name: p.start for name, p in found if p and p.is_fixed and name != "a"}
         if self.slope != "sampled":
             fixed["alpha"] = 0.0
@@ -92,14 +141,32 @@ class AlignmentModel:
             self.section, self.names[2]
         ):
             fixed["z0"] = 0.0
-        return AlignmentDefaults("alpha" not in fixed, self.tatt, fixed)
+        masses = self._own.masses if self.masses else None
+        flags = "alpha" not in fixed, self.tatt
+        return AlignmentDefaults(*flags, fixed, self._own.tatt_limit, masses, len(self._modes))
 
     def read(self, values: Values, amplitude: float = math.nan) -> Alignment:
         """Return a sample's model. Without a default `amplitude`, the sample must have one."""
-        amplitude = values(self.section, self.names[0], amplitude)
-        if math.isnan(amplitude):
+        by_bin: tuple[float, ...] = ()
+        if self.masses:
+            modes = np.array([values(self.section, name, 0.0) for name in self._modes])
+            amplitude, by_bin = 1.0, tuple(self.masses.amplitudes(modes).tolist())
+        elif math.isnan(amplitude := values(self.section, self.names[0], amplitude)):
             raise InputError(f"the values file has no {ALIGNMENT}/A; for no alignments set it to 0")
-        return Alignment(amplitude, *(values(self.section, name, 0.0) for name in self.names[1:]))
+        others: list[Any] = [values(self.section, name, 0.0) for name in self.names[1:]]
+        model = Alignment(amplitude, *others)
+        return replace(model, by_bin=by_bin) if by_bin else model
+
+
+def _drop_amplitude(parameters: Parameters, section: str) -> bool:
+    """Return whether the user has said nothing of A_I; and if so, remove its shipped flat range."""
+    if (name := users_name(parameters, section, "a")) is None:
+        return True
+    given = parameters.get(section, name)
+    if given and not given.prior and -given.low == given.high == AMPLITUDE_LIMIT:
+        parameters.remove((section, name))
+        return True
+    return False
 
 
 def alignment_models(
@@ -118,7 +185,9 @@ def alignment_models(
     if shared or len(surveys) == 1:
         own = surveys.values()
         flags = any(each.free_slope for each in own), any(each.tatt for each in own)
-        together = AlignmentDefaults(*flags, next(iter(own)).fixed)
+        together = first = next(iter(own))
+        if len(own) > 1:
+            together = AlignmentDefaults(*flags, first.fixed, max(each.tatt_limit for each in own))
         return dict.fromkeys(surveys, AlignmentModel(parameters, ALIGNMENT, together, model, slope))
     sections = {name: f"{ALIGNMENT}_{re.sub(r'[^a-z0-9]+', '_', name.lower())}" for name in surveys}
     known = {*_SYNONYMS, *_SYNONYMS.values(), *_TATT}

@@ -124,9 +124,9 @@ class Analysis:
         self.options, self.parameters, self.cell_options = options, parameters, cells
         self.fiducial, self.cosmology = fiducial, cosmology
         self.is_custom = False
-        tracers, free = vector.observables.tracers, options.nuisances != "fixed"
+        tracers = vector.observables.tracers
         own = {
-            tracer.name: AlignmentDefaults(tracer.alignment_slope and free, tracer.tatt and free)
+            tracer.name: AlignmentDefaults.of(tracer, options.nuisances)
             for tracer in tracers
             if tracer.is_aligned and aligned
         }
@@ -149,7 +149,11 @@ class Analysis:
         if cells and self.on_fiducial:
             self.cell_options = with_enough_cells(cells, self.data.model, self.data.noise)
 
-        missing = [m for m in distinct if cells and not users_name(parameters, m.section, "a")]
+        missing = [
+            m
+            for m in distinct
+            if cells and not (m.masses or users_name(parameters, m.section, "a"))
+        ]
         self.cells_set_alignment = [model.section for model in missing] == [ALIGNMENT]
         """Whether A_I follows from the amplitude a_ia."""
         for model in () if self.cells_set_alignment else missing:
@@ -322,13 +326,13 @@ class Analysis:
         cone = self.lightcone(
             universe, amplitudes if power is None else amplitudes._replace(power=power)
         )
-        shift, calibration = (
-            n.read(values) if n.varies else None for n in (data.shift, data.calibration)
+        shift, calibration, psf = (
+            n.read(values) if n.varies else None for n in (data.shift, data.calibration, data.psf)
         )
         alignments = self.alignments(values, amplitude)
         spectra = data.model.spectra(universe or self.fiducial_universe, cone, alignments, shift)
         limber = (cone, spectra.weights, calibration) if power is None else None
-        result = self.likelihood(values, data.model.observe(spectra, calibration), limber)
+        result = self.likelihood(values, data.model.observe(spectra, calibration, psf), limber)
         return result if allowed else result._replace(log_likelihood=-np.inf)
 
     def confirm(self, chain: Chain) -> None:

@@ -11,10 +11,10 @@ from barelens.core.errors import InputError
 from barelens.core.gaussian import Gaussian, hartlap_factor
 from barelens.lensing.data_vector import SUFFIX, DataVector
 from barelens.lensing.grid import Grid
-from barelens.lensing.two_point import TwoPointModel
+from barelens.lensing.two_point import TwoPointModel, psf_changes
 from barelens.model.nuisances import BinNuisance, fixed_vectors
 from barelens.model.options import DataOptions
-from barelens.model.parameters import CALIBRATION, SHIFTS, Parameters
+from barelens.model.parameters import CALIBRATION, PSF, SHIFTS, Parameters
 from barelens.simulation.mock import preset
 from barelens.survey.load import SurveyOptions, load_survey
 from barelens.survey.survey import NuisancePrior, RedshiftDistribution
@@ -65,29 +65,41 @@ class Measurement:
         self.calibration = BinNuisance(
             parameters, CALIBRATION, "m", observables.calibration, treatment
         )
+        self.psf = BinNuisance(parameters, PSF, "u", observables.psf_prior, treatment)
         if options.sellentin and not vector.realisations:
             raise InputError("[survey] sellentin needs covariance_realizations")
 
-    def _model(
-        self, shift: NuisancePrior, calibration: NuisancePrior, *, free: bool
-    ) -> TwoPointModel:
-        shift, calibration = (
-            NuisancePrior(p.mean, p.covariance * free) for p in (shift, calibration)
+    def _model(self, *, unsampled: bool, sampled: bool = False) -> TwoPointModel:
+        """Return the model that responds to the `unsampled` or `sampled` parts of the priors.
+
+        The PSF's unsampled part is always in the covariance, since no model changes it.
+        """
+
+        def prior(each: BinNuisance, unsampled: bool) -> NuisancePrior:
+            if not sampled:
+                return NuisancePrior(each.mean, each.unsampled.covariance * unsampled)
+            left_out = each.unsampled.covariance * (not unsampled)
+            return replace(each.prior, covariance=each.prior.covariance - left_out)
+
+        observables = replace(
+            self.vector.observables,
+            shift=prior(self.shift, unsampled),
+            calibration=prior(self.calibration, unsampled),
+            psf_prior=prior(self.psf, False),
         )
-        return TwoPointModel(replace(self.vector.observables, shift=shift, calibration=calibration))
+        return TwoPointModel(observables)
 
     @cached_property
     def model(self) -> TwoPointModel:
         """The model of a sample: it responds to the Δz and m that are integrated out in each."""
-        free = self._options.nuisances != "covariance"
-        return self._model(self.shift.unsampled, self.calibration.unsampled, free=free)
+        return self._model(unsampled=self._options.nuisances != "covariance")
 
     @cached_property
     def marginal_model(self) -> TwoPointModel:
-        """The model that responds to the whole priors on Δz and m, whether sampled or not."""
-        if not (self.shift.varies or self.calibration.varies):
+        """The model that responds to every prior, sampled or not, that `noise` does not hold."""
+        if not (self.shift.varies or self.calibration.varies or self.psf.varies):
             return self.model
-        return self._model(self.shift.prior, self.calibration.prior, free=True)
+        return self._model(unsampled=self._options.nuisances != "covariance", sampled=True)
 
     @cached_property
     def noise(self) -> Gaussian:
@@ -95,8 +107,10 @@ class Measurement:
         vector, sellentin = self.vector, self._options.sellentin
         factor = 1.0 if sellentin else hartlap_factor(vector.realisations, len(vector.values))
         covariance, once = vector.covariance / factor, self._options.nuisances == "covariance"
+        if len(vectors := psf_changes(vector.observables, self.psf.unsampled)):
+            covariance = covariance + vectors.T @ vectors
         if once or self._slopes:
-            model = self._model(self.shift.unsampled, self.calibration.unsampled, free=once)
+            model = self._model(unsampled=once)
             vectors = fixed_vectors(model, Gaussian(vector.values, covariance), self._slopes)
             covariance = covariance + vectors.T @ vectors
         return Gaussian(
@@ -118,6 +132,11 @@ class Measurement:
             "angles or windows": observables.windows @ (1e-6 / (1 + ell)) / sigma,
             "n(z)": self.model.galaxies.shares().cumsum(axis=1),
         }
+        if observables.psf is not None:
+            inputs["PSF terms"] = observables.psf / sigma[:, None, None]
+        if masses := [tracer.masses for tracer in observables.tracers if tracer.masses]:
+            numbers = [np.ravel(np.array(part)) for each in masses for part in each.values()]
+            inputs["priors on halo masses"] = np.concatenate(numbers)
         return {name: (_random(x.size) @ x.ravel()).tolist() for name, x in inputs.items()}
 
 

@@ -4,8 +4,6 @@ They are always taken at Planck's cosmology and with the default prior on the di
 depend on the survey alone, and fits with other priors or fiducials can be compared.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from barelens.cells.distances import DistancePrior
@@ -56,8 +54,8 @@ def band_fishers(
         cone = smooth.lightcone(model.fiducial, Amplitudes(stretch=stretch))
         moved.append(two_point.predict(universe, none, cone).theory)
     for t, tracer in enumerate(tracers):
-        for name in ("amplitude", "a2")[: 1 + tracer.tatt]:
-            step = replace(Alignment(), **{name: _STEP * _ALIGNMENT_WIDTH})
+        size = _STEP * _ALIGNMENT_WIDTH
+        for step in (Alignment(size), Alignment(a2=size))[: 1 + tracer.tatt]:
             moved.append(two_point.predict(universe, [*none[:t], step, *none[t + 1 :]]).theory)
     others = noise.whiten(np.vstack([(np.array(moved) - centre.theory) / _STEP, centre.changes]).T)
     response = noise.whiten(model.power_response())

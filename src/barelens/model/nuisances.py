@@ -1,4 +1,4 @@
-"""One nuisance parameter for each bin: from the user's files, sampled, integrated out or fixed."""
+"""A set of nuisance parameters: from the user's files, sampled, integrated out or fixed."""
 
 from dataclasses import replace
 
@@ -28,28 +28,31 @@ class BinNuisance:
         sigma = np.sqrt(np.diag(prior.covariance))
         users = [i for i, name in enumerate(self.names) if (section, name) in parameters.given]
         free = (sigma > 0) & (treatment != "fixed") & ~np.isin(np.arange(len(sigma)), users)
-        whole = prior.covariance * np.outer(free, free)
-        self.unsampled = NuisancePrior(self.mean, whole * (treatment != "sampled"))
+        flat = np.isin(np.arange(len(sigma)), prior.flat)
+        whole, analytic = prior.covariance * np.outer(free, free), ~flat & (treatment != "sampled")
+        self.unsampled = NuisancePrior(self.mean, whole * np.outer(analytic, analytic))
         """The part of the prior that the likelihood must integrate over."""
-        self.sampled = np.flatnonzero(free & (treatment == "sampled"))
-        """The bins that are sampled under the survey's prior."""
+        self.sampled = np.flatnonzero(free & ~flat & ~analytic)
+        """The bins that are sampled under the survey's Gaussian prior."""
 
         covariance = prior.covariance[np.ix_(self.sampled, self.sampled)]
         self.correlated: Gaussian | None = None
         """That prior, if independent priors cannot express it."""
         if np.count_nonzero(covariance) > len(self.sampled):
             self.correlated = Gaussian(self.mean[self.sampled], covariance)
-        centres = self.mean.copy()
-        for i in [*users, *self.sampled]:
-            centre, width = self.mean[i], _RANGE * sigma[i] or _DEFAULT_RANGE
-            own = None if self.correlated or i in users else Prior(centre, sigma[i])
+        centres, varied = self.mean.copy(), [*users, *self.sampled, *np.flatnonzero(free & flat)]
+        for i in varied:
+            centre = self.mean[i]
+            width = (np.sqrt(3) if flat[i] else _RANGE) * sigma[i] or _DEFAULT_RANGE
+            own = None if self.correlated or i in users or flat[i] else Prior(centre, sigma[i])
             parameters.add(section, self.names[i], centre - width, centre, centre + width, own)
             if i in users:
-                centres[i], deviation = parameters.all[section, self.names[i]].moments
-                whole[i, i] = deviation**2
-        self.prior = NuisancePrior(centres, whole)
-        """The prior in force, the survey's or the user's, as a Gaussian."""
-        self.varies = bool(users or len(self.sampled))
+                given = parameters.all[section, self.names[i]]
+                centres[i], deviation = given.moments
+                whole[i, i], flat[i] = deviation**2, flat[i] and given.prior is None
+        self.prior = NuisancePrior(centres, whole, np.flatnonzero(flat & whole.any(axis=0)))
+        """The prior in force, the survey's or the user's, by its moments."""
+        self.varies = bool(varied)
 
     def read(self, values: Values) -> Array:
         """Return each bin's value in a sample."""

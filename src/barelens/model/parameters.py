@@ -13,6 +13,7 @@ ALIGNMENT = "intrinsic_alignment_parameters"
 SHIFTS = "wl_photoz_errors"
 LENS_SHIFTS = "lens_photoz_errors"
 CALIBRATION = "shear_calibration_parameters"
+PSF = "psf_parameters"
 AMPLITUDES, SMOOTHNESS, RATIOS = "amplitudes", "smoothness", "ratios"
 BANDS, EXPANSION = "bands", "expansion"
 

@@ -14,6 +14,7 @@ from barelens.core.arrays import Array, BoolArray
 from barelens.core.errors import InputError
 from barelens.core.gaussian import Gaussian, Modes, marginalise
 from barelens.lensing.data_vector import Observables
+from barelens.lensing.flat_shifts import fit_flat_shifts
 from barelens.lensing.lightcone import Sightline
 from barelens.lensing.two_point import Alignments, TwoPointModel
 from barelens.universe.universe import LN_K, Universe
@@ -84,7 +85,8 @@ class DataLikelihood:
             ratio = (universe.ln_power - self.fiducial_ln_power)[:, read]
             universe = replace(universe, ln_power=self.fiducial_ln_power + ratio)
         cone = Sightline.of(universe, model.grid).lightcone()
-        spectra = model.spectra(universe, cone, alignments)
+        shift = fit_flat_shifts(model, noise, universe, cone, alignments)
+        spectra = model.spectra(universe, cone, alignments, shift)
         prediction = model.observe(spectra)
         residual, changes = (
             noise.whiten(noise.data - prediction.theory),

@@ -13,7 +13,7 @@ from pydantic import PositiveFloat, model_validator
 from barelens.core.archives import read_archive, write_archive
 from barelens.core.errors import InputError, suggest
 from barelens.core.options import AnyCase, Options
-from barelens.lensing.alignment import Alignment
+from barelens.lensing.alignment import PARAMETERS, Alignment
 from barelens.lensing.data_vector import DataVector
 from barelens.lensing.two_point import Alignments
 from barelens.release.gaussian import ChainGaussian
@@ -27,6 +27,8 @@ MAX_BYTES = 200_000_000
 
 PerSurvey = float | Mapping[str, float]
 """One number for all surveys, or one for each by its name."""
+Amplitude = float | Sequence[float] | Mapping[str, float | Sequence[float]]
+"""The same, where each number may also be one for each of a survey's bins."""
 
 
 class LikelihoodOptions(Options):
@@ -64,7 +66,7 @@ class Release:
     def log_likelihood(
         self,
         model: Any,
-        alignment: PerSurvey = 0.0,
+        alignment: Amplitude = 0.0,
         *,
         likelihood: str = "response",
         k_max: float | None = None,
@@ -78,7 +80,7 @@ class Release:
             A barelens `Cosmology`, which is run through CAMB, a pyccl one, or a `Universe`.
         alignment, alpha, z0
             The intrinsic alignment amplitude is A_I ((1 + z)/(1 + z0))^alpha. Each is one number,
-            or a dict of one for each survey by its name.
+            or a dict of one for each survey by its name. A_I may also be a list, by bin.
         a2, alpha2, bias_ta
             Likewise, TATT's torquing amplitude, its slope about the same z0, and the density bias.
         likelihood, k_max
@@ -90,6 +92,9 @@ class Release:
 
     def fit(self, universe: Universe, alignments: Alignments, options: LikelihoodOptions) -> Fit:
         """Compare a universe with the release, given each survey's alignment model."""
+        exact = options.likelihood == "response" and isinstance(self.response, DataLikelihood)
+        if not exact and any(each.by_bin for each in alignments):
+            raise InputError("alignments by bin need likelihood = response, and format 3")
         if options.likelihood == "response":
             return self.response.fit(universe, alignments, options.k_max)
         if any(each.has_loops for each in alignments):
@@ -168,17 +173,23 @@ def describe_release(vector: DataVector, depth: float, credit: str) -> dict[str,
     }
 
 
-def alignments_of(surveys: Sequence[str], amplitude: PerSurvey, **more: PerSurvey) -> Alignments:
+def alignments_of(surveys: Sequence[str], amplitude: Amplitude, **more: PerSurvey) -> Alignments:
     """Return each survey's alignment model, from the keywords of `Release.log_likelihood`."""
-    names = [field.name for field in fields(Alignment)]
+    names = list(PARAMETERS)
     for name in more.keys() - names[1:]:
         raise InputError(f"there is no keyword {name}; {suggest(name, names[1:])}")
-    numbers = np.zeros((len(surveys), len(names)))
+    found: list[dict[str, Any]] = [{} for _ in surveys]
     for name, value in {"amplitude": amplitude, **more}.items():
         if isinstance(value, Mapping) and value.keys() != set(surveys):
             raise InputError(f"{name} needs one number, or one for each of: {', '.join(surveys)}")
-        column = [value[survey] for survey in surveys] if isinstance(value, Mapping) else value
-        numbers[:, names.index(name)] = column
-    if not np.isfinite(numbers).all():
-        raise InputError("the alignment parameters must be finite")
-    return [Alignment(*row) for row in numbers.tolist()]
+        for survey, own in zip(surveys, found, strict=True):
+            number = np.asarray(value[survey] if isinstance(value, Mapping) else value, dtype=float)
+            if not np.isfinite(number).all():
+                raise InputError("the alignment parameters must be finite")
+            if not number.ndim:
+                own[name] = float(number)
+            elif name == "amplitude" and number.ndim == 1 and number.size:
+                own |= {name: 1.0, "by_bin": tuple(number.tolist())}
+            else:
+                raise InputError(f"{name} needs one number for each survey")
+    return [Alignment(**own) for own in found]

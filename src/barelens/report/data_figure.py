@@ -1,9 +1,11 @@
 """A survey's data against the best fit."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from barelens.core.arrays import ARCMIN
 from barelens.report.fit import DataFit
@@ -17,30 +19,65 @@ from barelens.report.style import (
     stamp,
     styled,
 )
-from barelens.survey.survey import Statistic
+from barelens.survey.survey import Points, Statistic
 
 MAX_PANELS = 60
 """With more pairs of bins than this, only each bin with itself is drawn."""
 
-_NAMES = {
-    Statistic.XI_PLUS: r"$\xi_+$",
-    Statistic.XI_MINUS: r"$\xi_-$",
-    Statistic.BAND_POWER: r"$C_\ell$",
+
+class _Kind(NamedTuple):
+    """One figure: its statistics with their symbols, and its axes."""
+
+    symbols: dict[Statistic, str]
+    x_label: str
+    y_label: str
+    factor: float
+    power: int = 1
+    """The data are drawn times `factor` and this power of x."""
+    unit: float = 1.0
+
+
+_KINDS = {
+    "data": _Kind(
+        {Statistic.XI_PLUS: r"$\xi_+$", Statistic.XI_MINUS: r"$\xi_-$"},
+        r"$\theta$ [arcmin]",
+        r"$10^4\,\theta\,\xi_\pm$ [arcmin]",
+        1e4,
+        unit=ARCMIN,
+    ),
+    "band_powers": _Kind(
+        {Statistic.BAND_POWER: r"$C_\ell$"}, r"$\ell$", r"$10^7\,\ell\,C_\ell$", 1e7
+    ),
+    "cosebis": _Kind({Statistic.COSEBI: "$E_n$"}, "$n$", r"$10^{10}\,E_n$ [rad$^2$]", 1e10, 0),
+    "kids_band_powers": _Kind(
+        {Statistic.KIDS_BAND_POWER: r"$\mathcal{C}_E$"},
+        r"$\ell$",
+        r"$10^7\,\mathcal{C}_E/\ell$",
+        1e7,
+        -1,
+    ),
 }
 
 
+def kinds_of(points: Points) -> list[str]:
+    """Return the names of the figures that show all `points`."""
+    return [
+        name for name, kind in _KINDS.items() if np.isin(points.statistic, [*kind.symbols]).any()
+    ]
+
+
 @styled
-def data_figure(item: Labelled[DataFit], *, band_powers: bool = False, note: str = "") -> Figure:
-    """Draw ξ±, or else the `band_powers`, with a panel for each pair of bins."""
-    fit, points = item.value, item.value.points
-    wanted = (points.statistic == Statistic.BAND_POWER) == band_powers
+def data_figure(item: Labelled[DataFit], *, kind: str = "data", note: str = "") -> Figure:
+    """Draw ξ±, or another of `kinds_of`, with a panel for each pair of bins."""
+    fit, points, shown = item.value, item.value.points, _KINDS[kind]
+    wanted = np.isin(points.statistic, [*shown.symbols])
     pairs = np.unique(points.bins[wanted], axis=0)
     if len(pairs) > MAX_PANELS:
         autos = pairs[pairs[:, 0] == pairs[:, 1]]
         pairs = autos if len(autos) else pairs[:MAX_PANELS]
     pairs = pairs[np.lexsort(pairs.T)]
-    x = points.scale if band_powers else points.scale / ARCMIN
-    factor = x * (1e7 if band_powers else 1e4)
+    x = points.scale / shown.unit
+    factor = shown.factor * x**shown.power
 
     columns = min(range(3, 8), key=lambda n: -len(pairs) % n + abs(n - 1.4 * len(pairs) ** 0.5))
     columns = min(columns, len(pairs))
@@ -52,7 +89,7 @@ def data_figure(item: Labelled[DataFit], *, band_powers: bool = False, note: str
     for index, pair in enumerate(pairs):
         row, column = divmod(index, columns)
         panel = figure.add_subplot(grid[row, column], sharey=figure.axes[-1] if column else None)
-        for statistic, colour in zip(Statistic, (*COLOURS[:2], COLOURS[0]), strict=True):
+        for statistic, colour in zip(shown.symbols, COLOURS, strict=False):
             inside = wanted & (points.statistic == statistic) & (points.bins == pair).all(axis=1)
             at = np.flatnonzero(inside)[np.argsort(x[inside])]
             if len(at):
@@ -62,10 +99,14 @@ def data_figure(item: Labelled[DataFit], *, band_powers: bool = False, note: str
                 panel.plot(x[at], (factor * fit.theory)[at], color=colour, lw=1)
         panel.axhline(0, color="0.75", lw=0.5, zorder=0)
         panel.text(0.05, 0.94, "{}, {}".format(*pair + 1), transform=panel.transAxes, va="top")
-        panel.set(xscale="log", xlim=(x[wanted].min() / 1.5, x[wanted].max() * 1.6))
-        plain_numbers(panel.xaxis)
-        if x[wanted].max() < 50 * x[wanted].min():
-            panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        if kind == "cosebis":
+            panel.set(xlim=(x[wanted].min() - 0.7, x[wanted].max() + 0.7))
+            panel.xaxis.set_major_locator(MaxNLocator(7, integer=True))
+        else:
+            panel.set(xscale="log", xlim=(x[wanted].min() / 1.5, x[wanted].max() * 1.6))
+            plain_numbers(panel.xaxis)
+            if x[wanted].max() < 50 * x[wanted].min():
+                panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         panel.xaxis.set_minor_locator(NullLocator())
         lowest = index + columns >= len(pairs)
         panel.tick_params(direction="in", labelleft=not column, labelbottom=lowest)
@@ -74,12 +115,11 @@ def data_figure(item: Labelled[DataFit], *, band_powers: bool = False, note: str
         high += 0.12 * (high - low)  # Room for the names of the bins.
         panel.set(ylim=(low, high), yticks=inner_ticks(low, high))
 
-    figure.supxlabel(r"$\ell$" if band_powers else r"$\theta$ [arcmin]", size=10)
-    y_label = r"$10^7\,\ell\,C_\ell$" if band_powers else r"$10^4\,\theta\,\xi_\pm$ [arcmin]"
-    figure.supylabel(y_label, size=10, x=0.005)
+    figure.supxlabel(shown.x_label, size=10)
+    figure.supylabel(shown.y_label, size=10, x=0.005)
     handles = [
-        Line2D([], [], color=COLOURS[statistic % 2], marker="o", ms=3, ls="", label=name)
-        for statistic, name in _NAMES.items()
+        Line2D([], [], color=colour, marker="o", ms=3, ls="", label=name)
+        for (statistic, name), colour in zip(shown.symbols.items(), COLOURS, strict=False)
         if statistic in points.statistic[wanted]
     ]
     fitted = plain(f"best fit of {item.label}" + f": {note}" * bool(note))

@@ -19,6 +19,7 @@ from barelens.model.parameters import (
     COSMOLOGY,
     EXPANSION,
     LENS_SHIFTS,
+    PSF,
     RATIOS,
     SHIFTS,
     SMOOTHNESS,
@@ -66,6 +67,8 @@ _SYMBOLS = {
     "halo_model_parameters--logt_agn": ("log10 T_AGN", r"\log_{10} T_\mathrm{AGN}"),
     f"{SHIFTS}--bias_#": ("Δz #", r"\Delta z_{#}"),
     f"{CALIBRATION}--m#": ("m #", "m_{#}"),
+    f"{PSF}--u#": ("PSF #", "u_{#}"),
+    f"{ALIGNMENT}--mass_mode_#": ("IA mass mode #", r"\mu_{#}"),
     f"{LENS_SHIFTS}--bias_#": ("lens Δz #", r"\Delta z^\mathrm{lens}_{#}"),
     f"{RATIOS}--amplitude": ("A", "A"),
     f"{RATIOS}--r": ("R", "R"),
@@ -222,8 +225,9 @@ def _sampled(chain: Chain, name: str, entry: dict[str, Any]) -> Parameter:
         elif entry["section"] in (SHIFTS, CALIBRATION):
             survey = steps["survey"]["shift" if entry["section"] == SHIFTS else "calibration"]
             index = int(re.sub(r"\D", "", entry["name"])) - 1
-            sigma = survey["covariance"][index][index] ** 0.5
-            prior = f"Gaussian {survey['mean'][index]:.4g} ± {sigma:.3g}, correlated"
+            if index not in survey.get("flat", ()):
+                sigma = survey["covariance"][index][index] ** 0.5
+                prior = f"Gaussian {survey['mean'][index]:.4g} ± {sigma:.3g}, correlated"
     return Parameter(name, chain.columns[name], chain.weights, prior, sigma, (low, high), True)
 
 

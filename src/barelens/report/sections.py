@@ -12,19 +12,19 @@ from barelens.model.parameters import (
     CALIBRATION,
     EXPANSION,
     LENS_SHIFTS,
+    PSF,
     SHIFTS,
     SMOOTHNESS,
 )
 from barelens.report import band_figures, map_figures, tables
 from barelens.report.corner import corner_figure
-from barelens.report.data_figure import data_figure
+from barelens.report.data_figure import data_figure, kinds_of
 from barelens.report.findings import Findings, planck_for
 from barelens.report.headline_figure import bands_figure
 from barelens.report.parameters import ALIGNMENT_RATIO, SIGMA_8_COMBINATION, Parameter
 from barelens.report.ratio_figures import posterior_figure
 from barelens.report.style import COLOURS, Labelled, mock_colour, stamp, styled
 from barelens.results.reconstruction import PRIOR_DOMINATED, Reconstruction
-from barelens.survey.survey import Statistic
 
 AllFindings = Sequence[Labelled[Findings]]
 
@@ -104,10 +104,10 @@ def _fit(findings: AllFindings) -> Iterator[Part]:
         if not (item.value.fit and (data := item.value.fit.data)):
             continue
         note = f"χ² = {row['χ²']}, {row['degrees of freedom']} d.o.f., p = {row['p-value'] or '?'}"
-        for bands in sorted(set((data.points.statistic == Statistic.BAND_POWER).tolist())):
+        for kind in kinds_of(data.points):
             yield Plate(
-                _numbered("band_powers" if bands else "data", item, findings),
-                data_figure(item.holding(data), band_powers=bands, note=note),
+                _numbered(kind, item, findings),
+                data_figure(item.holding(data), kind=kind, note=note),
                 f"{item.title}: the data after cuts, by pair of source bins. The errors are "
                 "correlated, and include nuisances that were marginalised analytically.",
             )
@@ -239,7 +239,7 @@ def _ratios(findings: AllFindings) -> Iterator[Part]:
 def _family(analysis: Findings, parameter: Parameter) -> str:
     """Return a key that is the same for parameters that belong in one corner plot."""
     steps = analysis.chain.record["steps"]
-    if parameter.section in (SHIFTS, LENS_SHIFTS, CALIBRATION):
+    if parameter.section in (SHIFTS, LENS_SHIFTS, CALIBRATION, PSF):
         return f"nuisances of {analysis.data_name}"
     if parameter.section == SMOOTHNESS and len(analysis.chain.names) > MAX_CORNER // 2:
         return "nuisances of the prior"

@@ -9,7 +9,7 @@ from barelens.cells.distances import ruler_name
 from barelens.core.arrays import ARCMIN
 from barelens.model.analysis import Analysis
 from barelens.report.findings import Findings
-from barelens.survey.survey import Statistic
+from barelens.survey.survey import ANGULAR, SYMBOLS, Statistic
 
 _NONLINEAR = {
     "takahashi": "halofit (Takahashi et al.)",
@@ -25,13 +25,18 @@ _SYMBOLS |= {
     "omega_k": "Ωk",
     "logt_agn": "log T_AGN",
 }
+_CUTS = {"angle_range", "angle_ranges", "cuts", "data_sets"}
+_PRESET_CUTS = {
+    True: "the preset's own",
+    False: "none of the preset's",
+    "optimised": "the preset's own, optimised for ΛCDM where it has such cuts",
+}
 _NUISANCES = {
     "analytic": "integrated out in each sample",
     "sampled": "sampled",
     "fixed": "fixed at their means",
     "covariance": "added to the covariance",
 }
-_STATISTICS = {Statistic.XI_PLUS: "ξ+", Statistic.XI_MINUS: "ξ−", Statistic.BAND_POWER: "C(ℓ)"}
 
 
 def assumptions(found: Findings) -> Iterator[tuple[str, str]]:
@@ -67,25 +72,28 @@ def _cuts(analysis: Analysis) -> Iterator[tuple[str, str]]:
     if (points := vector.points) is not None:
         kept = []
         for statistic in np.unique(points.statistic):
-            angular, scale = (
-                statistic != Statistic.BAND_POWER,
-                points.scale[points.statistic == statistic],
-            )
+            scale = points.scale[points.statistic == statistic]
+            label = "mode {:.0f}" if statistic == Statistic.COSEBI else "ℓ = {:.0f}"
             low, high = (
-                f"{x / ARCMIN:.3g}′" if angular else f"ℓ = {x:.0f}"
+                f"{x / ARCMIN:.3g}′" if statistic in ANGULAR else label.format(x)
                 for x in (scale.min(), scale.max())
             )
-            kept.append(f"{len(scale)} of {_STATISTICS[statistic]}, from {low} to {high}")
+            kept.append(f"{len(scale)} of {SYMBOLS[statistic]}, from {low} to {high}")
         yield "points after cuts", "; ".join(kept)
-    given = options.model_dump(
-        include={"angle_range", "angle_ranges", "cuts", "data_sets"}, exclude_defaults=True
-    )
-    own = (
-        []
-        if options.data_file
-        else ["the preset's own" if options.preset_cuts else "none of the preset's"]
-    )
-    yield "cuts", "; ".join([*own, *(f"{key} = {value}" for key, value in given.items())]) or "none"
+    given = [
+        f"{where}{key} = {value}"
+        for where, each in (
+            {"": options} | {f"[{n}] ": s for n, s in options.sections.items()}
+        ).items()
+        for key, value in each.model_dump(include=_CUTS, exclude_defaults=True).items()
+    ]
+    has_preset = not options.data_file and set(options.name) - options.sections.keys()
+    own = [_PRESET_CUTS[options.preset_cuts]] if has_preset else []
+    yield "cuts", "; ".join([*own, *given]) or "none"
+    if between := [
+        note for note in vector.notes if "independent" in note or "Hartlap factor of" in note
+    ]:
+        yield "combination", "; ".join(between)
     correction = "Sellentin & Heavens" if options.sellentin else "Hartlap factor"
     if vector.realisations:
         yield "covariance", f"from {vector.realisations} simulations: {correction}"
@@ -94,17 +102,22 @@ def _cuts(analysis: Analysis) -> Iterator[tuple[str, str]]:
 def _systematics(analysis: Analysis) -> Iterator[tuple[str, str]]:
     models = zip(analysis.data.vector.observables.tracers, analysis.alignment_models, strict=True)
     described = [
-        f"{tracer.name}: {'TATT' if model.tatt else 'NLA'}, slope {model.slope}"
-        for tracer, model in models
-        if model
+        f"{tracer.name}: {model.kind}, slope {model.slope}" for tracer, model in models if model
     ]
     shared = " (shared)" * (analysis.options.shared_alignments and len(described) > 1)
     yield "alignments", "; ".join(described) + shared or "none"
     for name, nuisance in ("Δz", analysis.data.shift), ("m", analysis.data.calibration):
         mean, sigma = nuisance.prior.mean, np.sqrt(nuisance.prior.covariance.diagonal())
-        priors = ", ".join(f"{m:z.3f} ± {s:.3f}" for m, s in zip(mean, sigma, strict=True))
-        treated = f"{priors}; {_NUISANCES[analysis.options.nuisances]}"
+        priors = [f"{m:z.3f} ± {s:.3f}" for m, s in zip(mean, sigma, strict=True)]
+        for i, (low, high) in zip(nuisance.prior.flat, nuisance.prior.flat_limits.T, strict=True):
+            priors[i] = f"flat from {low:.3g} to {high:.3g} (sampled)"
+        treated = f"{', '.join(priors)}; {_NUISANCES[analysis.options.nuisances]}"
         yield f"prior on {name}", treated if mean.any() or sigma.any() else "fixed at 0"
+    if count := len((psf := analysis.data.psf).names):
+        way = (
+            "covariance" if psf.unsampled.covariance.any() else "sampled" if psf.varies else "fixed"
+        )
+        yield "PSF", f"terms in ξ+ with {count} parameters; {_NUISANCES[way]}"
 
 
 def _cells(analysis: Analysis) -> Iterator[tuple[str, str]]:

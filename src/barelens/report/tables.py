@@ -21,7 +21,7 @@ from barelens.report.headline_figure import planck_bands
 from barelens.report.setup_table import assumptions
 from barelens.report.style import Labelled, quantiles, upper_limits
 from barelens.results.reconstruction import PRIOR_DOMINATED, Reconstruction
-from barelens.survey.survey import Statistic
+from barelens.survey.survey import ANGULAR, Statistic
 from barelens.universe.universe import redshift_matrix
 
 Row = dict[str, Any]
@@ -290,9 +290,10 @@ def _rows(found: Findings) -> Iterator[tuple[str, Row]]:
         for i, statistic in enumerate(map(Statistic, data.points.statistic)):
             (first, second), scale = data.points.bins[i] + 1, data.points.scale[i]
             row = {"statistic": statistic.name.lower(), "bin_1": first, "bin_2": second}
-            row |= (
-                {"ell": scale} if statistic == Statistic.BAND_POWER else {"arcmin": scale / ARCMIN}
-            )
+            if statistic in ANGULAR:
+                row |= {"arcmin": scale / ARCMIN}
+            else:
+                row |= {"mode": int(scale)} if statistic == Statistic.COSEBI else {"ell": scale}
             values = {"value": data.values[i], "error": data.errors[i], "best_fit": data.theory[i]}
             yield "data", row | values
     if cells := found.reconstruction:

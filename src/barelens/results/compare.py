@@ -13,7 +13,9 @@ from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.core.gaussian import deflate
 from barelens.lensing.alignment import Alignment
+from barelens.lensing.flat_shifts import fit_flat_shifts
 from barelens.lensing.lightcone import Sightline
+from barelens.lensing.two_point import TwoPointModel
 from barelens.model.alignments import AMPLITUDE_LIMIT
 from barelens.model.analysis import Analysis
 from barelens.model.parameters import ALIGNMENT, AMPLITUDES, Key, Parameter
@@ -83,9 +85,11 @@ def compare_model(
         ]
         return noise.whiten(np.vstack([two_point.predict(universe, alignments).changes, *own]).T)
 
-    alignments, _, _ = _fit_alignments(analysis, universe, uncertainty(none))
+    alignments, _, _ = _fit_alignments(analysis, two_point, universe, uncertainty(none))
+    cone = Sightline.of(universe, analysis.grid).lightcone()
+    two_point = two_point.about(fit_flat_shifts(two_point, noise, universe, cone, alignments))
     columns = uncertainty(alignments)
-    alignments, residual, by_alignment = _fit_alignments(analysis, universe, columns)
+    alignments, residual, by_alignment = _fit_alignments(analysis, two_point, universe, columns)
     whiten_again = deflate(np.hstack([columns, by_alignment]))
 
     cells = analysis.amplitude_model.cells
@@ -109,14 +113,14 @@ def _free_alignments(analysis: Analysis) -> dict[Key, Parameter]:
 
 
 def _fit_alignments(
-    analysis: Analysis, universe: Universe, columns: Array
+    analysis: Analysis, two_point: TwoPointModel, universe: Universe, columns: Array
 ) -> tuple[Sequence[Alignment], Array, Array]:
     """Return the best alignments; and about them, the whitened residual and its response.
 
     Each free parameter has a Gaussian prior with the moments of its own. The residual is taken to
     that prior's centre, and the response is to its width.
     """
-    two_point, noise = analysis.data.marginal_model, analysis.data.noise
+    noise = analysis.data.noise
     free, cone = _free_alignments(analysis), Sightline.of(universe, analysis.grid).lightcone()
     centre, width = np.reshape([p.moments for p in free.values()], (-1, 2)).T
     fixed = analysis.cell_sample(analysis.parameters.values()).alignment

@@ -64,9 +64,14 @@ def fit(analysis: Analysis, effective_samples: int, draws: int, seed: int = 0) -
 
 def fit_noiseless_mock(analysis: Analysis) -> MockFit:
     """Return the fit of the fiducial's own prediction, with the same errors, cells and priors."""
-    mock = analysis.with_values(
-        analysis.predict(analysis.fiducial_universe, analysis.fiducial.alignment)
-    )
+    models = zip(analysis.data.vector.observables.tracers, analysis.alignment_models, strict=True)
+    alignment = {
+        tracer.name: model.masses.amplitudes()
+        if model and model.masses
+        else analysis.fiducial.alignment
+        for tracer, model in models
+    }
+    mock = analysis.with_values(analysis.predict(analysis.fiducial_universe, alignment))
     steps, free = (
         mock.record(),
         {key: p for key, p in mock.parameters.all.items() if not p.is_fixed},

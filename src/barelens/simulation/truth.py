@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import filter as matching
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from barelens.cells.response import AmplitudeModel
 from barelens.core.arrays import Array, overlap
 from barelens.core.errors import InputError, suggest
 from barelens.core.gaussian import Gaussian
-from barelens.lensing.alignment import SLOPE_PIVOT, Alignment
+from barelens.lensing.alignment import PARAMETERS, SLOPE_PIVOT, Alignment
 from barelens.lensing.data_vector import DataVector
 from barelens.lensing.grid import Grid
+from barelens.lensing.halo_masses import MassModel
 from barelens.lensing.two_point import TwoPointModel
 from barelens.simulation.designs import DESIGNS
 from barelens.simulation.mock import forecast
@@ -72,11 +74,16 @@ class Truth:
             edges = np.append(0, np.cumsum(cone.thickness))
             above = overlap(edges, (grid.ell + 0.5) / k).cumsum(axis=1)[:, :-1]
             cone.power = cone.power * (1 + (factor - 1) * above)
-        known = list(vars(Alignment()))[1:]
+        known = PARAMETERS[1:]
         for name in self.alignment.keys() - known:
             raise InputError(f"there is no alignment parameter {name}; {suggest(name, known)}")
-        more = {"z0": SLOPE_PIVOT} | {name: _number(name, x) for name, x in self.alignment.items()}
+        more: dict[str, Any] = {"z0": SLOPE_PIVOT} | {
+            name: _number(name, x) for name, x in self.alignment.items()
+        }
         alignments = [replace(each, **more) for each in model.alignments(amplitudes[1])]
+        for t, sample in enumerate(survey.samples):
+            if sample.masses:  # Its prior would rule out any other alignments.
+                alignments[t] = Alignment(1.0, by_bin=tuple(MassModel(sample.masses).amplitudes()))
         values = two_point.predict(universe, alignments, cone).theory
         return replace(survey, values=values, simulated=True, realisations=0, notes=())
 

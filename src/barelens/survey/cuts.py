@@ -8,7 +8,7 @@ import numpy as np
 from barelens.core.arrays import Array, BoolArray
 from barelens.core.errors import InputError, suggest
 from barelens.survey.formats.contents import ALIASES, OTHER_PROBES, DataSet, Found
-from barelens.survey.survey import Points, Statistic
+from barelens.survey.survey import ANGULAR, HARMONIC, SYMBOLS, Points
 
 Pair = tuple[int | str, int | str]
 """Two bins, each by its number counted from 1 or by the name of its tracer."""
@@ -55,8 +55,7 @@ class Cuts:
         """
         limits: Array = np.tile([-np.inf, np.inf], (len(self._points), 1))
         if overall:
-            angular = self._points.statistic != Statistic.BAND_POWER
-            limits[angular if angular.any() else ~angular] = overall
+            limits[self._overall_rows()] = overall
         targets = {key: self._target(key) for key in ranges}
         for specific in (False, True):
             owner = np.full(len(self._points), "", dtype=object)
@@ -80,6 +79,18 @@ class Cuts:
             if rows.any() and outside[rows].all():
                 self.notes.append(f"angle_range_{key} keeps none of its {rows.sum()} points")
         return np.asarray(~outside)
+
+    def _overall_rows(self) -> BoolArray:
+        """Return the points that `angle_range` limits: angles, or without any, multipoles."""
+        statistic = self._points.statistic
+        rows = np.isin(statistic, ANGULAR if np.isin(statistic, ANGULAR).any() else HARMONIC)
+        if not rows.any():
+            raise InputError(
+                "[survey] angle_range cannot cut COSEBIs; angle_range_en = 1 5 keeps five modes"
+            )
+        for other in np.unique(statistic[~rows]):
+            self.notes.append(f"angle_range does not apply to {SYMBOLS[other]}")
+        return rows
 
     def outside_pairs(self, cuts: Mapping[str, Sequence[Pair]]) -> BoolArray:
         """Return which points are not in the pairs that `cuts` drops."""

@@ -29,9 +29,14 @@ _LIBRARY = (
 )
 _KIDS = (
     f"{_GITHUB}/KiDS-WL/Cat_to_Obs_K1000_P1/36676da44471979dacb779155d7e6e7212ae1f4f/"
-    "data/kids/fits_iterative_covariance/xipm_KIDS1000_BlindC_with_m_bias_V1.0.0A_ugriZYJHKs_"
+    "data/kids/fits_iterative_covariance/{}_KIDS1000_BlindC_with_m_bias_V1.0.0A_ugriZYJHKs_"
     "photoz_SG_mask_LF_svn_309c_2Dbins_v2_goldclasses_Flag_SOM_Fid.fits"
 )
+_LEGACY = (
+    f"{_GITHUB}/martin-millon/cosmosis-standard-library/"
+    "6752ee69f9d1644d53198add21d78367e9b8b626/likelihood/KiDS-Legacy"
+)
+_HSC = f"{_GITHUB}/mr-superonion/hsc_utils/c2d0ec7b81563238659fbdbe605084e30dfceef0/examples/hscy3"
 _FIRECROWN = f"{_GITHUB}/LSSTDESC/firecrown/b2129da7ca38fddcb452d43b58947d038d142630"
 _RATIOS = f"{_GITHUB}/Ze-yangSUN/Ratio_method/2d3b26376edcaa92f1298644f798c53c18164ba8/2PCF_data"
 
@@ -54,11 +59,49 @@ PUBLIC_FILES = {
         "25e0c10447605601594a22e973ec0fac5b481b3294afee2fd5596d42845d0f91",
     ),
     "kids1000_xipm.fits": PublicFile(
-        _KIDS, "466d1d761fedac02e53b5468cdbab20f622c2f04b830085cccdae5b629ebe66c"
+        _KIDS.format("xipm"), "466d1d761fedac02e53b5468cdbab20f622c2f04b830085cccdae5b629ebe66c"
     ),
     "des_y1_3x2pt.sacc.fits": PublicFile(
         f"{_FIRECROWN}/tests/legacy_sacc_data.fits",
         "c0f1e1f92643b8da475a60e03bc06af681a9a43fff2d2cd238cfe7513f983e37",
+    ),
+    "des_y3_kids1000.fits": PublicFile(
+        f"{_LIBRARY}/des-y3_and_kids-1000/DES-Y3_xipm_and_KiDS-1000_COSEBIs_2.0_300.0.fits",
+        "4c901ab8b8e7e39e5602704f2b6f6ce6a1297c8fb7642421851479831f257d55",
+    ),
+    "kids1000_cosebis.fits": PublicFile(
+        _KIDS.format("cosebis"), "a10bfb74664ff484aec4287e2e915d32cf2380a746e55e6bcf869361c80179c9"
+    ),
+    "kids1000_bandpowers.fits": PublicFile(
+        _KIDS.format("bp"), "e6d60d3b93bcb30a2f850c90651527dcee32a3a2e7f6e4bbe21b18b1cb7ed2b7"
+    ),
+    "kids_legacy/KiDS_Legacy_cosebis.fits": PublicFile(
+        f"{_LEGACY}/KiDS_Legacy_cosebis.fits",
+        "7c04e0d37e03f86e822937c20c36fb83b9986e0628db4366642dd5e9280ee028",
+    ),
+    "kids_legacy/Nz_covariance.txt": PublicFile(
+        f"{_LEGACY}/Nz_covariance.txt",
+        "a84722e6170ddb74232f9b392fefecb1273d610e2893ee1c704a16ac4bad2cfa",
+    ),
+    "kids_legacy/massdep_cov.txt": PublicFile(
+        f"{_LEGACY}/massdep_cov.txt",
+        "7c47b9b3051a7772e58086f78ec7e136b32a8c9a5bedbd31e8b44580468ab328",
+    ),
+    "hsc_y3/hsc_y3_real.fits": PublicFile(
+        f"{_LIBRARY}/hsc_cosmic_shear/hsc_y3_real.fits",
+        "37c4dd0fe43e89577745fbb5a7293935619a3c4ed96bac0bb908767b6bdb17ea",
+    ),
+    "hsc_y3/nz_average.fits": PublicFile(
+        f"{_HSC}/nz_average.fits",
+        "a64629cb7aafacc2b3ce174c696c74dedfe657ce29a3566d01e029f8c4a4c4a5",
+    ),
+    "hsc_y3/systematics.npz": PublicFile(
+        f"{_LIBRARY}/hsc_cosmic_shear/additive_systematic/systematics.npz",
+        "1f5852f6be7a07d81c2d07d40eb6c1043339c9a6641e0ef8dee96cee7ad468ef",
+    ),
+    "hsc_y3/coorT_cat0.npz": PublicFile(
+        f"{_LIBRARY}/hsc_cosmic_shear/additive_systematic/coorT_cat0.npz",
+        "de35d4c075a038305a5e5fad6d9553321cda5c61180b8b3c5dc822245b6ac197",
     ),
     "decals_planck/d1_cov_planck.npy": PublicFile(
         f"{_RATIOS}/d1_cov_planck.npy",

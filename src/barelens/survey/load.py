@@ -2,22 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from barelens.core.arrays import ARCMIN, Array, BoolArray
+from barelens.core.arrays import ARCMIN, BoolArray
 from barelens.core.errors import InputError
-from barelens.core.gaussian import checked_cholesky, hartlap_factor
-from barelens.core.tables import read_matrix
+from barelens.core.gaussian import hartlap_factor
+from barelens.survey.combine import combine, joined_points
 from barelens.survey.cuts import Cuts
 from barelens.survey.download import public_file, public_name
 from barelens.survey.formats.contents import DataSet, Found, Request, check_size, choose
-from barelens.survey.options import SurveyOptions
-from barelens.survey.presets import MOCKS, PRESETS
+from barelens.survey.formats.kids_tables import RANGE_OPTIONS
+from barelens.survey.options import SectionOptions, SurveyOptions
+from barelens.survey.pair_counts import weighted_by_pairs
+from barelens.survey.presets import MOCKS, PRESETS, Preset
+from barelens.survey.priors import with_priors
+from barelens.survey.psf import read_psf_terms
 from barelens.survey.read import check_data, read_contents, read_redshifts
-from barelens.survey.survey import MAX_BINS, NuisancePrior, Points, Statistic, Survey
+from barelens.survey.survey import ANGULAR, MAX_BINS, SYMBOLS, NuisancePrior, Statistic, Survey
 
 __all__ = ["SurveyOptions", "load_survey"]
 
@@ -39,23 +43,46 @@ class _Part:
     data_sets: tuple[DataSet, ...]
     left_out: Found
     tracers: tuple[str, ...] = ()
+    preset: Preset | None = None
+    """The preset whose file it is."""
 
 
 def load_survey(options: SurveyOptions, mock: Callable[[str], Survey] | None = None) -> Survey:
     """Return the checked survey that `options` describe. `mock` builds those in `MOCKS` by name.
 
-    The user's cuts add to a preset's, and the user's priors replace its priors. Several presets
+    The user's cuts add to a preset's, and the user's priors replace its priors. Several surveys
     are numbered through in the order given, and their Hartlap factors are folded into the
     covariance. A single survey keeps its raw covariance and its number of `realisations`.
     """
     if options.data_file is not None:
         parts = [_from_own_file(options.data_file, options)]
     else:
-        parts = [
-            _from_mock(name, options, mock) if name in MOCKS else _from_preset(name, options)
-            for name in options.name
-        ]
-    points = _joined_points([part.survey for part in parts])
+        parts = [_named(name, options, mock) for name in options.name]
+    survey = _assemble(parts, options)
+    if options.sellentin and not survey.realisations:
+        raise InputError("[survey] sellentin needs covariance_realizations")
+    notes = [
+        f"{name} has bins {bins.start + 1} to {bins.stop}"
+        for name, bins in survey.sample_bins.items()
+        if len(survey.samples) > 1
+    ]
+    return replace(
+        survey,
+        sources=() if options.nz_section else survey.sources,
+        notes=tuple(dict.fromkeys((*notes, *survey.notes))),
+    )
+
+
+def _named(name: str, options: SurveyOptions, mock: Callable[[str], Survey] | None) -> _Part:
+    if name in options.sections:
+        return _from_section(name, options.sections[name], options)
+    return _from_mock(name, options, mock) if name in MOCKS else _from_preset(name, options)
+
+
+def _assemble(parts: list[_Part], options: SurveyOptions) -> Survey:
+    """Return the `parts` as one survey, with the cuts and priors of `options`."""
+    _refuse_shared_galaxies(parts)
+    points = joined_points([part.survey for part in parts])
     check_size(len(points), " + ".join(part.origin for part in parts))
     cuts = Cuts(
         points,
@@ -73,24 +100,24 @@ def load_survey(options: SurveyOptions, mock: Callable[[str], Survey] | None = N
 
     masks = np.split(keep, np.cumsum([len(part.keep) for part in parts])[:-1])
     surveys = [_finish(part, mask, options) for part, mask in zip(parts, masks, strict=True)]
-    survey = surveys[0] if len(surveys) == 1 else _combine(surveys)
-    if options.sellentin and not survey.realisations:
-        raise InputError("[survey] sellentin needs covariance_realizations")
-    shift_covariance = None
-    if options.shift_covariance is not None:
-        shift_covariance = _prior_covariance(options.shift_covariance, survey.bin_count)
-    survey = replace(
-        survey,
-        sources=() if options.nz_section else survey.sources,
-        shift=_prior(
-            "shift", survey.shift, options.shift_mean, options.shift_sigma, shift_covariance
-        ),
-        calibration=_prior(
-            "calibration", survey.calibration, options.calibration_mean, options.calibration_sigma
-        ),
-    )
+    survey = with_priors(surveys[0] if len(surveys) == 1 else combine(surveys), options)
     assumed = _assumptions(survey, options) if options.data_file else []
-    return replace(survey, notes=tuple(dict.fromkeys((*survey.notes, *cuts.notes, *assumed))))
+    return replace(survey, notes=(*survey.notes, *cuts.notes, *assumed))
+
+
+def _refuse_shared_galaxies(parts: list[_Part]) -> None:
+    def galaxies(part: _Part) -> set[str]:
+        statistics, preset = set(part.survey.points.statistic.tolist()), part.preset
+        return {preset.other_galaxies.get(s, preset.galaxies) for s in statistics if preset}
+
+    for one, other in combinations(parts, 2):
+        same = np.array_equal(one.survey.values, other.survey.values)
+        if (shared := galaxies(one) & galaxies(other)) or same:
+            raise InputError(
+                f"[survey] name: {one.origin} and {other.origin} share "
+                + (f"the galaxies of {min(shared)}" if shared else "their data")
+                + ", so they are not independent; use one of them"
+            )
 
 
 def _assumptions(survey: Survey, options: SurveyOptions) -> list[str]:
@@ -113,26 +140,78 @@ def _assumptions(survey: Survey, options: SurveyOptions) -> list[str]:
     return notes
 
 
+def _from_section(name: str, section: SectionOptions, options: SurveyOptions) -> _Part:
+    """Read the user's file among others, with the cuts and priors of its own `section`."""
+    try:
+        part = _from_own_file(section.data_file or Path(), section)
+        survey = replace(_assemble([part], section), name=name)
+    except InputError as error:
+        raise InputError(str(error).replace("[survey]", f"[{name}]")) from None
+    if section.alignment_model != "preset":
+        survey = survey.with_alignments(tatt=section.alignment_model == "tatt", masses=None)
+    if section.alignment_slope != "preset":
+        survey = survey.with_alignments(alignment_slope=section.alignment_slope == "sampled")
+    if section.alignment_slope == "fixed" and any(sample.tatt for sample in survey.samples):
+        raise InputError(
+            f"[{name}] TATT's slope is fixed in the values file, not by alignment_slope"
+        )
+    # The cuts of [survey] span several files, so they are in arcmin, as the presets are.
+    data_sets = tuple(
+        replace(d, unit=ARCMIN) if d.statistic in ANGULAR else d for d in part.data_sets
+    )
+    return _with_data_sets(replace(part, survey=survey, origin=name, data_sets=data_sets), options)
+
+
+def _with_data_sets(part: _Part, options: SurveyOptions) -> _Part:
+    """Return the `part` with only those of its data sets that `data_sets` names."""
+    statistic = part.survey.points.statistic
+    found = {each.name: each.statistic for each in part.data_sets if each.statistic in statistic}
+    chosen, left_out = choose(found, Request(Path(part.origin), data_sets=options.data_sets))
+    survey = part.survey.select(np.isin(statistic, [found[each] for each in chosen]))
+    return replace(
+        part,
+        survey=survey,
+        keep=np.ones(len(survey.points), dtype=bool),
+        data_sets=tuple(each for each in part.data_sets if each.name in chosen),
+        left_out={**part.left_out, **left_out},
+    )
+
+
 def _from_own_file(path: Path, options: SurveyOptions) -> _Part:
     """Read a `data_file`. If it is a preset's, it keeps the facts of its measurement."""
     file = public_name(path) if options.recognise_file else None
-    name = next((name for name, preset in PRESETS.items() if preset.file == file), None)
-    part = _from_file(path, options, published=name is not None)
-    if name is None:
+    name = next((name for name, preset in PRESETS.items() if preset.file == file), "")
+    preset = PRESETS.get(name)
+    facts = dict(preset.facts) if preset else {}
+    if preset and preset.other_galaxies and (options.nz_extension or options.nz_file):
+        facts = {}  # One n(z) is meant for one survey's part of the file.
+    for option, known in facts.items():
+        if getattr(options, option) not in ((), known):
+            raise InputError(f"[survey] {option} is {known[0]} {known[1]} in {path}, {name}'s file")
+    part = _from_file(
+        path,
+        options.model_copy(update=facts),
+        preset,
+        published=bool(preset) and not options.nz_file,
+    )
+    for statistic, option in RANGE_OPTIONS.items():
+        if getattr(options, option) and statistic not in part.survey.points.statistic:
+            raise InputError(f"[survey] {option} is set, but {path} gives no {SYMBOLS[statistic]}")
+    if preset is None:
         return part
-    survey = PRESETS[name].as_measured(part.survey)
+    survey = preset.as_measured(part.survey)
     note = (
-        f"this is the file of {name}, so what is known of its bin edges and simulations is used, "
+        f"this is the file of {name}, so what is known of its angles and simulations is used, "
         "but not that preset's cuts or priors"
     )
     return replace(part, survey=replace(survey, notes=(*survey.notes, note)))
 
 
-def _from_file(path: Path, options: SurveyOptions, *, published: bool) -> _Part:
+def _from_file(
+    path: Path, options: SurveyOptions, preset: Preset | None, *, published: bool
+) -> _Part:
     """Read a file. A `published` n(z) ends at its outer centres, as in the standard library."""
-    outer_cells = options.nz_outer_cells
-    if outer_cells is None:
-        outer_cells = not published or options.nz_file is not None
+    outer_cells = not published if options.nz_outer_cells is None else options.nz_outer_cells
     request = Request(
         path,
         with_redshifts=not (options.nz_section or options.nz_file),
@@ -142,6 +221,10 @@ def _from_file(path: Path, options: SurveyOptions, *, published: bool) -> _Part:
         covariance_file=options.covariance_file,
         angle_unit=options.angle_unit,
         nz_outer_cells=outer_cells,
+        cosebi_range=options.cosebi_range,
+        band_power_range=options.band_power_range,
+        band_power_apodisation=options.band_power_apodisation,
+        kernels=preset.kernels if preset else {},
     )
     contents = read_contents(request)
     points = replace(contents.points, bins=np.sort(contents.points.bins, axis=1))
@@ -181,33 +264,43 @@ def _from_file(path: Path, options: SurveyOptions, *, published: bool) -> _Part:
     if sources and survey.bin_count != count:
         raise InputError(f"{path} has priors for {survey.bin_count} bins, but n(z) for {count}")
     keep = np.ones(len(points), dtype=bool)
-    return _Part(survey, str(path), keep, contents.data_sets, contents.left_out, contents.tracers)
+    described = contents.data_sets, contents.left_out, contents.tracers
+    return _Part(survey, str(path), keep, *described, preset)
 
 
 def _from_preset(name: str, options: SurveyOptions) -> _Part:
+    """Read a preset as a user would read its files, and add what options cannot say."""
     preset = PRESETS[name]
-    part = _from_file(public_file(preset.file), options, published=True)
-    cuts = Cuts(part.survey.points, part.data_sets, part.left_out, {})
-    keep = cuts.within(preset.angle_ranges if options.preset_cuts else {})
-    survey = replace(preset.as_analysed(preset.as_measured(part.survey)), name=name)
-    return replace(part, survey=survey, origin=name, keep=keep)
+    files = {option: public_file(file) for option, file in preset.more_files.items()}
+    own = SurveyOptions(nz_outer_cells=options.nz_outer_cells).model_copy(
+        update=preset.facts | preset.settings | files | {"data_sets": options.data_sets}
+    )
+    part = _from_file(public_file(preset.file), own, preset, published=True)
+    ranges = preset.angle_ranges if options.preset_cuts else {}
+    if options.preset_cuts == "optimised":
+        ranges = preset.optimised_ranges or ranges
+    keep = Cuts(part.survey.points, part.data_sets, part.left_out, {}).within(ranges)
+    # A reader's advice on what else the file holds is for those who give it as a data_file.
+    notes = tuple(note for note in part.survey.notes if not note.startswith("to read "))
+    survey = replace(part.survey, notes=notes)
+    survey = with_priors(preset.as_analysed(preset.as_measured(survey)), own)
+    if own.psf_file and own.psf_prior_file and Statistic.XI_PLUS in survey.points.statistic:
+        survey = replace(
+            survey, psf=read_psf_terms(own.psf_file, own.psf_prior_file, survey.points)
+        )
+    return replace(part, survey=replace(survey, name=name), origin=name, keep=keep)
 
 
 def _from_mock(name: str, options: SurveyOptions, mock: Callable[[str], Survey] | None) -> _Part:
     if mock is None:
         raise TypeError(f"the preset {name} is computed, so load_survey needs `mock`")
     survey = mock(name)
-    statistic = survey.points.statistic
-    found = {each.name: each.statistic for each in _MOCK_DATA_SETS if each.statistic in statistic}
-    chosen, left_out = choose(found, Request(Path(name), data_sets=options.data_sets))
-    survey = survey.select(np.isin(statistic, [found[each] for each in chosen]))
     keep = np.ones(len(survey.points), dtype=bool)
-    data_sets = tuple(each for each in _MOCK_DATA_SETS if each.name in chosen)
-    return _Part(survey, name, keep, data_sets, left_out)
+    return _with_data_sets(_Part(survey, name, keep, _MOCK_DATA_SETS, {}), options)
 
 
 def _finish(part: _Part, keep: BoolArray, options: SurveyOptions) -> Survey:
-    """Cut one survey, and check what is left of it."""
+    """Cut one survey, check what is left of it, and add what is known only of those points."""
     if not keep.any():
         raise InputError(f"[survey] the cuts remove all {len(keep)} points of {part.origin}")
     survey = part.survey.select(keep)
@@ -217,80 +310,9 @@ def _finish(part: _Part, keep: BoolArray, options: SurveyOptions) -> Survey:
     check_data(
         survey.points, survey.values, survey.covariance, part.origin, options.covariance_file
     )
+    if options.pair_count_file:
+        survey = replace(survey, points=weighted_by_pairs(survey.points, options.pair_count_file))
+    if options.psf_file and options.psf_prior_file:
+        psf = read_psf_terms(options.psf_file, options.psf_prior_file, survey.points)
+        survey = replace(survey, psf=psf)
     return survey
-
-
-def _joined_points(surveys: list[Survey]) -> Points:
-    offsets = np.cumsum([0, *(survey.bin_count for survey in surveys)])
-    return Points.join(
-        [
-            replace(survey.points, bins=survey.points.bins + offset)
-            for survey, offset in zip(surveys, offsets, strict=False)
-        ]
-    )
-
-
-def _combine(surveys: list[Survey]) -> Survey:
-    def joined(priors: list[NuisancePrior]) -> NuisancePrior:
-        mean = np.concatenate([prior.mean for prior in priors])
-        return NuisancePrior(mean, block_diag(*(prior.covariance for prior in priors)))
-
-    notes, first = [], 1
-    for survey in surveys:
-        notes.append(f"{survey.name} has bins {first} to {first + survey.bin_count - 1}")
-        notes.extend(f"{survey.name}: {note}" for note in survey.notes)
-        first += survey.bin_count
-    return Survey(
-        name="+".join(survey.name for survey in surveys),
-        points=_joined_points(surveys),
-        values=np.concatenate([survey.values for survey in surveys]),
-        covariance=block_diag(
-            *(s.covariance / hartlap_factor(s.realisations, len(s.points)) for s in surveys)
-        ),
-        sources=tuple(source for survey in surveys for source in survey.sources),
-        shift=joined([survey.shift for survey in surveys]),
-        calibration=joined([survey.calibration for survey in surveys]),
-        alignment_slope=any(survey.alignment_slope for survey in surveys),
-        tatt=any(survey.tatt for survey in surveys),
-        simulated=any(survey.simulated for survey in surveys),
-        credit="; ".join(survey.credit for survey in surveys if survey.credit),
-        notes=tuple(notes),
-        parts=tuple(surveys),
-    )
-
-
-def _prior(
-    name: str,
-    own: NuisancePrior,
-    mean: tuple[float, ...],
-    sigma: tuple[float, ...],
-    covariance: Array | None = None,
-) -> NuisancePrior:
-    """Replace those parts of a survey's `own` prior that the user has given."""
-    count = len(own.mean)
-
-    def per_bin(option: str, values: tuple[float, ...]) -> Array:
-        if len(values) not in (1, count):
-            raise InputError(
-                f"[survey] {name}_{option} has {len(values)} values, but there are {count} bins"
-            )
-        return np.full(count, values, dtype=float)
-
-    if covariance is None:
-        covariance = np.diag(per_bin("sigma", sigma) ** 2) if sigma else own.covariance
-    return NuisancePrior(per_bin("mean", mean) if mean else own.mean, covariance)
-
-
-def _prior_covariance(path: Path, count: int) -> Array:
-    matrix = read_matrix(path)
-    if len(matrix) != count:
-        raise InputError(f"{path} has {len(matrix)} rows, but there are {count} bins")
-    free = matrix.any(axis=0) | matrix.any(axis=1)
-    checked_cholesky(matrix[np.ix_(free, free)], int(free.sum()), str(path))
-    variance = np.diag(matrix)[free]
-    if free.any() and (np.allclose(variance, 1) or variance.min() > 25):
-        raise InputError(
-            f"{path} gives Δz errors of {variance.min() ** 0.5:.2g} or more; "
-            "it looks like an inverse covariance or a correlation matrix"
-        )
-    return (matrix + matrix.T) / 2

@@ -1,6 +1,7 @@
 """The options of the ``[survey]`` section."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,22 +16,39 @@ File = Annotated[Path, AfterValidator(Path.expanduser)]
 Names = Annotated[Words, AfterValidator(lambda words: tuple(word.lower() for word in words))]
 Widths = Annotated[tuple[NonNegativeFloat, ...], Spaced]
 
-_FILE_OPTIONS = ("covariance_file", "nz_file", "nz_extension", "covmat_name", "angle_unit")
+_FILE_OPTIONS = (
+    "covariance_file",
+    "nz_file",
+    "nz_extension",
+    "covmat_name",
+    "angle_unit",
+    "cosebi_range",
+    "band_power_range",
+)
+_TOGETHER = (
+    ("psf_file", "psf_prior_file"),
+    ("red_fraction", "halo_mass_mean", "halo_mass_covariance"),
+)
+_ONE_SURVEY = "pair_count_file", "psf_file", "red_fraction"
 
 
 class SurveyOptions(Options):
     """Which data to fit, with which cuts, corrections and priors."""
 
     name: Names = ("simulated",)
-    """A preset, or several independent ones to combine: cfhtlens, kids1000, des_y1, decade_ngc,
-    simulated, stage4."""
+    """A preset, or several independent ones to combine: cfhtlens, kids1000, kids1000_cosebis,
+    kids1000_bandpowers, kids_legacy, des_y1, des_y3, decade_ngc, hsc_y3, simulated, stage4. Any
+    other word names a section that has your own `data_file`, with its cuts and priors."""
+    sections: dict[str, "SectionOptions"] = Field(default_factory=dict)
+    """Written as sections of their own, as in `[mine]`: the options of your files in `name`."""
     data_file: File | None = None
     """Your own 2pt FITS, SACC or text file. It takes the place of `name = simulated`."""
-    preset_cuts: bool = True
-    """Apply the preset's scale cuts. F drops them, and keeps all else of the preset."""
+    preset_cuts: Annotated[bool | Literal["optimised"], AnyCase] = True
+    """Apply the preset's scale cuts. F drops them, and keeps all else of the preset.
+    `optimised` takes the looser cuts of des_y3 for ΛCDM."""
     recognise_file: bool = True
-    """Give a `data_file` that has the checksum of a preset's file that survey's bin edges and
-    number of simulations."""
+    """Give a `data_file` that has the checksum of a preset's file that survey's bin edges, ranges
+    of angle and number of simulations."""
     covariance_file: File | None = None
     """The covariance of a text `data_file`, as a square text table or a .npy file."""
     nz_file: File | None = None
@@ -47,8 +65,17 @@ class SurveyOptions(Options):
     """The covariance of a 2pt FITS file that has several; COVMAT by default."""
     angle_unit: Annotated[Literal["arcsec", "arcmin", "deg", "rad"], AnyCase] | None = None
     """The unit of the angles in a `data_file` that does not state it; arcmin by default."""
+    cosebi_range: Numbers = ()
+    """The lowest and highest angle, in arcmin, behind the logarithmic COSEBIs of a `data_file`."""
+    band_power_range: Numbers = ()
+    """The same for KiDS's band powers, in a table PeeE."""
+    band_power_apodisation: float = 0.5
+    """The width in ln θ over which their weight rises and falls at those angles."""
+    pair_count_file: File | None = None
+    """A finely binned table of bin1, bin2, theta and npairs, which weights each annulus of ξ±."""
     data_sets: Names = ()
-    """The data sets to use, by the file's names or as xip, xim and cl; all shear by default."""
+    """The data sets to use, by the file's names or as xip, xim, cl, en and peee; all shear by
+    default."""
     angle_range: Numbers = ()
     """The lowest and highest angle to keep, inclusive and in the file's units, for all pairs. It
     limits multipoles if there are only band powers."""
@@ -69,10 +96,47 @@ class SurveyOptions(Options):
     """The prior standard deviation of Δz, for each bin or one for all; 0 fixes a bin."""
     shift_covariance: File | None = None
     """A text file with the prior covariance of Δz, in place of `shift_sigma`."""
+    shift_half_width: Widths = ()
+    """Makes the prior on Δz flat within ± this of its mean, for each bin or one for all; 0 leaves
+    a bin's prior as it is. These bins are sampled."""
     calibration_mean: Numbers = ()
     """The prior mean of m, for each bin or one for all. The theory gains (1 + m_i)(1 + m_j)."""
     calibration_sigma: Widths = ()
     """The prior standard deviation of m, for each bin or one for all; 0 fixes a bin."""
+    psf_file: File | None = None
+    """A .npz file with the PSF's correlations `sys1` and `sys2` at the angles `r`, as HSC's."""
+    psf_prior_file: File | None = None
+    """A .npz file with the `center` of their coefficients, and the `jacobian` to unit Gaussians."""
+    red_fraction: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], Spaced] = ()
+    """f of each bin, for alignments with the amplitude A f (M / 10^13.5)^β, as KiDS-Legacy's."""
+    halo_mass_mean: Numbers = ()
+    """The prior mean of A, β and each bin's log10 M."""
+    halo_mass_covariance: File | None = None
+    """A text file with their prior covariance, which may be singular."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_sections(cls, values: Any) -> Any:
+        """Parse the options of each section, given as ``mine = {...}`` or ``mine.option``."""
+        if not isinstance(values, dict) or not isinstance(values.get("sections", {}), dict):
+            return values
+        known, sections = {}, dict(values.get("sections", {}))
+        for key, value in values.items():
+            section, dot, option = key.lower().partition(".")
+            if key.startswith(("angle_range_", "cut_")):
+                known[key] = value
+            elif dot or (isinstance(value, Mapping) and key not in cls.model_fields):
+                sections[section] = {
+                    **sections.get(section, {}),
+                    **({option: value} if dot else value),
+                }
+            else:
+                known[key] = value
+        parsed = {
+            name: SectionOptions.parse(given, f"[{name}]") if isinstance(given, Mapping) else given
+            for name, given in sections.items()
+        }
+        return known | ({"sections": parsed} if parsed else {})
 
     @model_validator(mode="before")
     @classmethod
@@ -96,15 +160,11 @@ class SurveyOptions(Options):
     @field_validator("name")
     @classmethod
     def _check_presets(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        choices = [*PRESETS, *MOCKS]
-        for name in names:
-            if name not in choices:
-                raise ValueError(f"{name} is not a preset; {suggest(name, choices)}")
         if not names or len(set(names)) < len(names):
             raise ValueError("name at least one preset, and each only once")
         return names
 
-    @field_validator("angle_range")
+    @field_validator("angle_range", "cosebi_range", "band_power_range")
     @classmethod
     def _check_range(cls, limits: tuple[float, ...]) -> tuple[float, ...]:
         if limits and (len(limits) != 2 or limits[0] > limits[1]):
@@ -112,7 +172,38 @@ class SurveyOptions(Options):
         return limits
 
     @model_validator(mode="after")
+    def _check_sections(self) -> Self:
+        presets = [*PRESETS, *MOCKS]
+        for name, section in self.sections.items():
+            if name in presets:
+                raise ValueError(f"{name} is a preset, so give the section [{name}] another name")
+            if name not in self.name:
+                raise ValueError(f"the section [{name}] is not used; add {name} to name")
+            if section.data_file is None:
+                raise ValueError(f"the section [{name}] needs a data_file")
+        for name in self.name:
+            if name not in (*presets, *self.sections):
+                raise ValueError(
+                    f"name: {name} is not a preset, nor a section with a data_file; "
+                    f"{suggest(name, presets)}"
+                )
+        for option in _ONE_SURVEY if len(self.name) > 1 else ():
+            if getattr(self, option):
+                raise ValueError(f"{option} describes one survey; put it in that survey's section")
+        return self
+
+    @model_validator(mode="after")
     def _check_together(self) -> Self:
+        for group in _TOGETHER:
+            if len({bool(getattr(self, option)) for option in group}) > 1:
+                raise ValueError(f"give {' and '.join(group)} together")
+        if self.band_power_apodisation != 0.5 and not self.band_power_range:
+            raise ValueError("band_power_apodisation needs band_power_range")
+        presets = [] if self.data_file else [PRESETS[n] for n in self.name if n in PRESETS]
+        if self.preset_cuts == "optimised" and not any(each.optimised_ranges for each in presets):
+            raise ValueError("preset_cuts = optimised applies only to des_y3")
+        if not self.preset_cuts and self.sections.keys() == set(self.name):
+            raise ValueError("preset_cuts describes a preset, and name has none")
         if self.shift_sigma and self.shift_covariance:
             raise ValueError("give shift_sigma or shift_covariance, not both")
         if self.nz_section and (self.nz_file or self.nz_extension):
@@ -121,7 +212,8 @@ class SurveyOptions(Options):
             if self.name != ("simulated",):
                 raise ValueError(
                     f"data_file would replace the preset {' '.join(self.name)}; remove name to "
-                    "fit the file, or remove data_file and set preset_cuts = F to drop the cuts"
+                    "fit the file, or remove data_file and set preset_cuts = F to drop the cuts; "
+                    "to fit both, put data_file in a section [mine] and add mine to name"
                 )
             if not self.preset_cuts:
                 raise ValueError("preset_cuts describes a preset, and a data_file has no such cuts")
@@ -137,6 +229,33 @@ class SurveyOptions(Options):
                     "so remove sellentin and covariance_realizations"
                 )
         return self
+
+
+class SectionOptions(SurveyOptions):
+    """Your own file among other surveys. Its cuts and priors count its own bins from 1."""
+
+    alignment_model: Annotated[Literal["preset", "nla", "tatt"], AnyCase] = "preset"
+    """This survey's own model of alignments; by default the file's, or else nla."""
+    alignment_slope: Annotated[Literal["preset", "sampled", "fixed"], AnyCase] = "preset"
+    """Whether its own analysis frees their redshift dependence."""
+
+    @model_validator(mode="after")
+    def _check_section(self) -> Self:
+        if self.nz_section or self.sellentin:
+            raise ValueError("nz_section and sellentin belong in [survey]")
+        refuse_two_models(self, self.alignment_model)
+        return self
+
+
+def refuse_two_models(options: SurveyOptions, alignment_model: str) -> None:
+    """Stop a validator if `alignment_model` would leave the user's halo masses unused."""
+    if alignment_model != "preset" and any(
+        each.red_fraction for each in (options, *options.sections.values())
+    ):
+        raise ValueError("red_fraction sets the model of alignments, so remove alignment_model")
+
+
+SurveyOptions.model_rebuild()
 
 
 def _range(key: str, value: object) -> tuple[float, float]:

@@ -16,7 +16,18 @@ from barelens.core.tables import Table, check_file, read_table
 from barelens.survey.download import public_name
 from barelens.survey.formats import nz_table, text
 from barelens.survey.formats.contents import TANGENTIAL_SHEAR, Contents, Request, damage_reported
-from barelens.survey.survey import MAX_MULTIPOLE, Points, RedshiftDistribution, Statistic, Window
+from barelens.survey.survey import (
+    HARMONIC,
+    MAX_MULTIPOLE,
+    SYMBOLS,
+    AngularWindow,
+    AnyWindow,
+    CosebiRange,
+    Points,
+    RedshiftDistribution,
+    Statistic,
+    Window,
+)
 
 MAX_BYTES = 4 * 2**30
 
@@ -25,6 +36,12 @@ MAX_ASYMMETRY = 0.05
 
 MAX_ERROR = 0.03
 """Shape noise gives ξ± this error with ten pairs of galaxies; errors of C(ℓ) are far smaller."""
+
+MAX_MODE = 40
+"""The highest mode of COSEBIs."""
+
+MAX_PHASE = 3000
+"""The largest ℓθ in one of KiDS's band powers. KiDS's own reach 170."""
 
 _FITS = (b"SIMPLE  =", b"\x1f\x8b")
 _HDF5 = b"\x89HDF\r\n\x1a\n"
@@ -124,7 +141,9 @@ def check_data(
     covariance_file: Path | None = None,
 ) -> None:
     """Refuse data that no likelihood can be built on, and name the first point at fault."""
-    harmonic = points.statistic == Statistic.BAND_POWER
+    harmonic = np.isin(points.statistic, HARMONIC)
+    modal = points.statistic == Statistic.COSEBI
+    angular = ~harmonic & ~modal
     scale, (low, high) = points.scale, points.edges.T
     windowed = np.array([window is not None for window in points.windows], dtype=bool)
     in_band = windowed | ((scale >= 2) & (scale <= MAX_MULTIPOLE))
@@ -134,17 +153,18 @@ def check_data(
     repeated[np.unique(keys, axis=0, return_index=True)[1]] = False
     faults = {
         "is NaN or infinite": ~np.isfinite(values) | ~np.isfinite(scale),
-        "is not between 0 and 180°; check the unit": ~harmonic & ((scale <= 0) | (scale > np.pi)),
+        "is not between 0 and 180°; check the unit": angular & ((scale <= 0) | (scale > np.pi)),
         f"is not between ℓ = 2 and {MAX_MULTIPOLE}": harmonic & ~in_band,
-        f"has a window that is empty, is not finite, or goes beyond ℓ = {MAX_MULTIPOLE}": np.array(
-            [window is not None and not _is_usable(window) for window in points.windows], dtype=bool
-        ),
+        f"is not a mode from 1 to {MAX_MODE}": modal & ~np.isin(scale, range(1, MAX_MODE + 1)),
         "does not lie between its edges": ~np.isnan(points.edges).all(axis=1) & ~in_annulus,
         "is listed twice": repeated,
     }
     for fault, rows in faults.items():
         if rows.any():
-            raise InputError(f"{where}: {_describe(points, int(np.argmax(rows)))} {fault}")
+            raise InputError(f"{where}: {describe_point(points, int(np.argmax(rows)))} {fault}")
+    for row, window in enumerate(points.windows):
+        if window is not None and (fault := _window_fault(window)):
+            raise InputError(f"{where}: {describe_point(points, row)} {fault}")
     checked_cholesky(covariance, len(points), f"{where}: the covariance")
     # Either test alone would refuse some real data: very noisy ones, or ones in other units.
     error, size = np.sqrt(np.diag(covariance).min()), np.abs(values).max()
@@ -156,9 +176,30 @@ def check_data(
         )
 
 
-def _is_usable(window: Window) -> bool:
-    ell, weight = window.ell, window.weight
-    return bool(len(ell) and (ell <= MAX_MULTIPOLE).all() and np.isfinite(weight).all())
+def _window_fault(window: AnyWindow) -> str:
+    """Return what is wrong with a window, or ''."""
+    if isinstance(window, Window | AngularWindow):
+        if isinstance(window, Window):
+            inside, limit = window.ell <= MAX_MULTIPOLE, f"goes beyond ℓ = {MAX_MULTIPOLE}"
+        else:
+            inside, limit = (
+                (window.theta > 0) & (window.theta < 2),
+                "has weight at 0 or beyond 114°",
+            )
+        usable = len(inside) and inside.all() and np.isfinite(window.weight).all()
+        return "" if usable else f"has a window that is empty, is not finite, or {limit}"
+    if not 0.01 * ARCMIN <= window.theta_min < window.theta_max <= 1800 * ARCMIN:
+        return "needs a range of angles between 0.01′ and 1800′"
+    if isinstance(window, CosebiRange):
+        return ""
+    if not 0 < window.ell_min < window.ell_max <= MAX_PHASE / window.theta_max:
+        return f"needs increasing positive edges, with ℓθ up to {MAX_PHASE}"
+    widest = min(2, np.log(window.theta_max / window.theta_min))
+    return (
+        ""
+        if 0.05 <= window.apodisation <= widest
+        else f"needs an apodisation of 0.05 to {widest:.2g}"
+    )
 
 
 def _signature(path: Path) -> bytes:
@@ -181,10 +222,13 @@ def _symmetrised(contents: Contents) -> Contents:
     return replace(contents, covariance=(matrix + matrix.T) / 2, notes=notes)
 
 
-def _describe(points: Points, row: int) -> str:
+def describe_point(points: Points, row: int) -> str:
+    """Return the words for one point in a message."""
     statistic, (i, j), scale = points.statistic[row], points.bins[row] + 1, points.scale[row]
-    place = f"ℓ = {scale:g}" if statistic == Statistic.BAND_POWER else f"{scale / ARCMIN:.4g}′"
-    return f"{('ξ+', 'ξ−', 'C(ℓ)', 'γt')[statistic]} of bins {i},{j} at {place}"
+    place = f"ℓ = {scale:g}" if statistic in HARMONIC else f"{scale / ARCMIN:.4g}′"
+    if statistic == Statistic.COSEBI:
+        return f"E_{scale:g} of bins {i},{j}"
+    return f"{(*SYMBOLS, 'γt')[statistic]} of bins {i},{j} at {place}"
 
 
 def _refuse_options(request: Request, kind: str, *options: str) -> None:

@@ -1,12 +1,13 @@
 """A cosmic shear measurement in memory, whichever file it came from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from itertools import compress
-from typing import Self
+from typing import Any, Self, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
 
 from barelens.core.arrays import Array, BoolArray, IntArray
 
@@ -29,6 +30,16 @@ class Statistic(IntEnum):
     XI_PLUS = 0
     XI_MINUS = 1
     BAND_POWER = 2
+    COSEBI = 3
+    KIDS_BAND_POWER = 4
+
+
+ANGULAR = Statistic.XI_PLUS, Statistic.XI_MINUS
+"""The statistics whose scale is an angle."""
+HARMONIC = Statistic.BAND_POWER, Statistic.KIDS_BAND_POWER
+"""Those whose scale is a multipole. A COSEBI's is its mode."""
+SYMBOLS = "ξ+", "ξ−", "C(ℓ)", "COSEBIs", "KiDS band powers"
+"""The name of each `Statistic` in messages."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,37 @@ class Window:
 
 
 @dataclass(frozen=True)
+class AngularWindow:
+    """A point of ξ± as a weighted sum: Σ weight · ξ(theta), with the angles in radians."""
+
+    theta: Array
+    weight: Array
+
+
+@dataclass(frozen=True)
+class CosebiRange:
+    """The angles, in radians, over which logarithmic COSEBIs are taken."""
+
+    theta_min: float
+    theta_max: float
+
+
+@dataclass(frozen=True)
+class KidsBand:
+    """A band of ℓ² C(ℓ) that is estimated from ξ± between two angles, in radians."""
+
+    ell_min: float
+    ell_max: float
+    theta_min: float
+    theta_max: float
+    apodisation: float
+    """The width in ln θ over which the weight rises about `theta_min`, and falls likewise."""
+
+
+AnyWindow = Window | AngularWindow | CosebiRange | KidsBand
+
+
+@dataclass(frozen=True)
 class Points:
     """What each of n data points measures."""
 
@@ -57,11 +99,11 @@ class Points:
     bins: IntArray
     """(n, 2) source bins, counted from 0, the lower one first."""
     scale: Array
-    """(n,) the angle in radians, or the multipole of a band power."""
+    """(n,) the angle in radians, the multipole of a band power, or a COSEBI's mode from 1."""
     edges: Array
     """(n, 2) the limits in radians of the annulus that ξ± averages over; NaN where unknown."""
-    windows: tuple[Window | None, ...]
-    """(n,) a band power's window; None for ξ±, and for C(ℓ) at `scale` alone."""
+    windows: tuple[AnyWindow | None, ...]
+    """(n,) None for ξ± that is averaged by area, and for C(ℓ) at `scale` alone."""
 
     def __len__(self) -> int:
         return len(self.scale)
@@ -91,6 +133,30 @@ class NuisancePrior:
 
     mean: Array
     covariance: Array
+    flat: IntArray = field(default_factory=lambda: np.empty(0, np.intp))
+    """The bins whose prior is flat instead, with this mean and variance."""
+
+    @property
+    def flat_limits(self) -> Array:
+        """The lowest and the highest value of each `flat` bin, (2, flat)."""
+        half_width = np.sqrt(3 * self.covariance.diagonal()[self.flat])
+        return np.asarray(self.mean[self.flat] + np.outer([-1, 1], half_width))
+
+    def flattened(self, half_width: ArrayLike) -> Self:
+        """Return the prior that is flat about its mean wherever `half_width` (bins,) is not 0."""
+        width = np.asarray(half_width, dtype=float)
+        covariance = self.covariance * np.outer(width == 0, width == 0) + np.diag(width**2 / 3)
+        return type(self)(self.mean, covariance, np.union1d(self.flat, np.flatnonzero(width)))
+
+    @classmethod
+    def join(cls, parts: "list[NuisancePrior]") -> Self:
+        """Return the prior on the bins of all `parts`, which are independent."""
+        starts = np.cumsum([0, *(len(part.mean) for part in parts)])
+        return cls(
+            np.concatenate([part.mean for part in parts]),
+            block_diag(*(part.covariance for part in parts)),
+            np.concatenate([p.flat + start for p, start in zip(parts, starts, strict=False)]),
+        )
 
     @classmethod
     def independent(cls, mean: ArrayLike, sigma: ArrayLike) -> Self:
@@ -101,6 +167,32 @@ class NuisancePrior:
     def zero(cls, bins: int) -> Self:
         """Return the prior that fixes every bin at zero."""
         return cls(np.zeros(bins), np.zeros((bins, bins)))
+
+
+class MassPrior(TypedDict):
+    """Alignments with the amplitude A f (M / 10^13.5)^β in each bin, as JSON can hold them."""
+
+    red_fraction: list[float]
+    """f of each bin."""
+    mean: list[float]
+    """Of the Gaussian prior on A, β and each bin's log10 M."""
+    covariance: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Source galaxies that share one model of alignments, and what their own analysis assumed."""
+
+    name: str = ""
+    """Needed only if a survey has several."""
+    first_bin: int = 0
+    """Its bins run from here to the next sample's."""
+    alignment_slope: bool = False
+    """Whether the redshift dependence of alignments is free."""
+    tatt: bool = False
+    tatt_limit: float = 4.0
+    """TATT's A2 and both slopes are flat within ± this."""
+    masses: MassPrior | None = None
 
 
 @dataclass(frozen=True)
@@ -118,21 +210,32 @@ class Survey:
     """m: the theory is multiplied by (1 + m_i)(1 + m_j)."""
     realisations: int = 0
     """The number of simulations behind `covariance`; 0 if it is exact."""
-    alignment_slope: bool = False
-    """Whether the survey's own analysis frees the redshift dependence of intrinsic alignments."""
-    tatt: bool = False
-    """Whether it models them by TATT."""
+    samples: tuple[Sample, ...] = (Sample(),)
+    psf: Array | None = None
+    """(n, k + 1, k + 1): errors of the PSF add vᵀ psf v to each point, after m. Here v is 1 and
+    then k independent N(0, 1) parameters."""
     simulated: bool = False
     credit: str = ""
     notes: tuple[str, ...] = ()
     """What a reader left out or repaired, to be told to the user."""
-    parts: tuple["Survey", ...] = ()
-    """The independent surveys that this one combines, in the order of their bins and points."""
 
     @property
     def bin_count(self) -> int:
         """The number of source bins, which is known even where `sources` is empty."""
         return len(self.shift.mean)
+
+    @property
+    def sample_bins(self) -> dict[str, slice]:
+        """The bins of each of the `samples`, by name. An only sample has the survey's name."""
+        ends = [*(sample.first_bin for sample in self.samples[1:]), self.bin_count]
+        return {
+            sample.name if len(ends) > 1 else self.name: slice(sample.first_bin, end)
+            for sample, end in zip(self.samples, ends, strict=True)
+        }
+
+    def with_alignments(self, **changes: Any) -> Self:
+        """Return the survey with these fields changed in every `Sample`."""
+        return replace(self, samples=tuple(replace(each, **changes) for each in self.samples))
 
     def select(self, keep: BoolArray) -> Self:
         """Return the survey with only the points at which `keep` (n,) is true."""
@@ -143,4 +246,5 @@ class Survey:
             points=self.points.select(keep),
             values=self.values[keep],
             covariance=self.covariance[np.ix_(keep, keep)],
+            psf=None if self.psf is None else self.psf[keep],
         )

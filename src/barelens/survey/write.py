@@ -1,6 +1,8 @@
 """Writing a survey as a 2pt FITS file, which other two-point codes read as well."""
 
+import json
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +12,28 @@ from scipy.integrate import cumulative_trapezoid
 from barelens import __version__
 from barelens.core.arrays import ARCMIN, Array, midpoints
 from barelens.core.files import atomic_path
-from barelens.survey.formats.two_point import DETAIL_CARDS, PRIOR_TABLES, QUANTITIES
-from barelens.survey.survey import RedshiftDistribution, Statistic, Survey, Window
+from barelens.survey.formats.kids_tables import RANGE_COLUMNS
+from barelens.survey.formats.two_point import DETAIL_CARDS, PRIOR_TABLES, SAMPLES_CARD
+from barelens.survey.survey import (
+    ANGULAR,
+    AngularWindow,
+    CosebiRange,
+    KidsBand,
+    Points,
+    RedshiftDistribution,
+    Statistic,
+    Survey,
+    Window,
+)
 
-_TABLES = {Statistic.XI_PLUS: "xip", Statistic.XI_MINUS: "xim", Statistic.BAND_POWER: "shear_cl"}
+_TABLES = {
+    Statistic.XI_PLUS: ("xip", "G+R", "G+R"),
+    Statistic.XI_MINUS: ("xim", "G-R", "G-R"),
+    Statistic.BAND_POWER: ("shear_cl", "GEF", "GEF"),
+    Statistic.COSEBI: ("En", "GEF", "GBF"),
+    Statistic.KIDS_BAND_POWER: ("PeeE", "GEF", "GEF"),
+}
+"""The name of each statistic's table, and its two quantities."""
 _KERNEL = "nz_source"
 
 _NZ_STEP = 0.001
@@ -35,6 +55,7 @@ def write_two_point(
 
     primary = fits.PrimaryHDU()
     own = {card: kind(getattr(survey, field)) for field, (card, kind) in DETAIL_CARDS.items()}
+    own[SAMPLES_CARD] = json.dumps([asdict(each) for each in survey.samples], separators=(",", ":"))
     for card, value in {**(cards or {}), "BARELENS": __version__, **own}.items():
         # Headers hold only ASCII, and long keys need the HIERARCH convention.
         text = value.encode("unicode_escape").decode() if isinstance(value, str) else value
@@ -45,14 +66,16 @@ def write_two_point(
     hdus = fits.HDUList([primary, covariance])
     for i, statistic in enumerate(statistics):
         covariance.header[f"STRT_{i}"] = sum(map(len, groups[:i]))
-        covariance.header[f"NAME_{i}"] = _TABLES[statistic]
+        covariance.header[f"NAME_{i}"] = _TABLES[statistic][0]
         hdus.extend(_spectrum(survey, statistic))
     if survey.sources:
         hdus.append(_redshifts(survey.sources))
     for field, name in PRIOR_TABLES.items():
         prior = getattr(survey, field)
         if prior.mean.any() or prior.covariance.any():
-            hdus.append(_table(name, {"MEAN": prior.mean, "COVARIANCE": prior.covariance}))
+            flat = np.bincount(prior.flat, minlength=len(prior.mean))
+            columns = {"MEAN": prior.mean, "COVARIANCE": prior.covariance, "FLAT": flat}
+            hdus.append(_table(name, columns))
     with atomic_path(Path(path)) as scratch:
         hdus.writeto(scratch)
 
@@ -77,7 +100,7 @@ def _format(values: np.ndarray) -> str:
 def _spectrum(survey: Survey, statistic: Statistic) -> list[fits.BinTableHDU]:
     keep = survey.points.statistic == statistic
     points = survey.points.select(keep)
-    angular = statistic != Statistic.BAND_POWER
+    angular = statistic in ANGULAR
     angular_bin = np.zeros(len(points), dtype=int)
     for pair in np.unique(points.bins, axis=0):
         rows = (points.bins == pair).all(axis=1)
@@ -87,29 +110,43 @@ def _spectrum(survey: Survey, statistic: Statistic) -> list[fits.BinTableHDU]:
         angles["ANGLEMIN"], angles["ANGLEMAX"] = points.edges.T / ARCMIN
     first, second = points.bins.T + 1
     columns = {"BIN1": first, "BIN2": second, "ANGBIN": angular_bin, "VALUE": survey.values[keep]}
-    table = _table(_TABLES[statistic], columns | angles)
+    more = _kids_columns(points)
+    if survey.psf is not None:
+        more["PSF"] = survey.psf[keep].reshape(len(points), -1)
+    label, *quantities = _TABLES[statistic]
+    table = _table(label, columns | angles | more)
     for name in angles if angular else ():
         table.columns[name].unit = "arcmin"
-    quantities = next(pair for pair, code in QUANTITIES.items() if code == statistic)
     table.header.update({"2PTDATA": True, "WINDOWS": "SAMPLE", "N_ANG": angular_bin.max() + 1})
     for i, quantity in enumerate(quantities, 1):
         table.header[f"QUANT{i}"] = quantity
         table.header[f"KERNEL_{i}"] = _KERNEL
         table.header[f"N_ZBIN_{i}"] = survey.bin_count
-    windows = {row: window for row, window in enumerate(points.windows) if window is not None}
+    windows = {
+        row: (window.ell if isinstance(window, Window) else window.theta / ARCMIN, window.weight)
+        for row, window in enumerate(points.windows)
+        if isinstance(window, Window | AngularWindow)
+    }
     if not windows:
         return [table]
-    table.header["WINTABLE"] = "band_windows"
-    return [table, _windows("band_windows", windows)]
+    table.header["WINTABLE"] = name = f"{label}_windows" if angular else "band_windows"
+    at, weight = map(np.concatenate, zip(*windows.values(), strict=True))
+    rows = np.repeat(list(windows), [len(each[0]) for each in windows.values()])
+    return [table, _table(name, {"ROW": rows, "THETA" if angular else "ELL": at, "WEIGHT": weight})]
 
 
-def _windows(name: str, windows: Mapping[int, Window]) -> fits.BinTableHDU:
-    columns = {
-        "ROW": np.repeat(list(windows), [len(window.ell) for window in windows.values()]),
-        "ELL": np.concatenate([window.ell for window in windows.values()]),
-        "WEIGHT": np.concatenate([window.weight for window in windows.values()]),
+def _kids_columns(points: Points) -> dict[str, Array]:
+    """Return the columns that describe COSEBIs or KiDS's band powers; none for other points."""
+    ranges = [
+        (w.theta_min, w.theta_max) for w in points.windows if isinstance(w, CosebiRange | KidsBand)
+    ]
+    bands = [
+        (w.ell_min, w.ell_max, w.apodisation) for w in points.windows if isinstance(w, KidsBand)
+    ]
+    return {
+        **dict(zip(RANGE_COLUMNS, np.array(ranges).T / ARCMIN, strict=False)),
+        **dict(zip(("ANGLEMIN", "ANGLEMAX", "APODISE"), np.array(bands).T, strict=False)),
     }
-    return _table(name, columns)
 
 
 def _redshifts(sources: tuple[RedshiftDistribution, ...]) -> fits.BinTableHDU:

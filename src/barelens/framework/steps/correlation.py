@@ -6,16 +6,17 @@ from barelens.framework.datablock import OURS
 from barelens.framework.internals import Block, put
 from barelens.framework.step import NoOptions, Step
 from barelens.lensing.two_point import Spectra
-from barelens.model.parameters import CALIBRATION
+from barelens.model.parameters import CALIBRATION, PSF
 
 
 class CorrelationStep(Step[NoOptions]):
-    """Take the spectra through the survey's windows, and apply the shear calibration."""
+    """Take the spectra through the survey's windows, then add the calibration and the PSF."""
 
     name = "correlation"
     inputs = {
         f"{OURS}/spectra": "From limber or intrinsic_alignment",
         "shear_cl/bin_i_j": "If another project's module has changed it",
+        f"{PSF}/ui": "Parameter i of the PSF's terms, if sampled or given",
     }
     outputs = {
         "data_vector/2pt_theory": "The prediction after cuts, in the file's row order",
@@ -36,7 +37,8 @@ class CorrelationStep(Step[NoOptions]):
                     (CALIBRATION, name) in context.parameters.all for name in data.calibration.names
                 ]
                 calibration = np.where(given, 0, calibration)
-        prediction = data.model.observe(spectra, calibration)
+        psf = data.psf.read(block.get_double) if data.psf.varies else None
+        prediction = data.model.observe(spectra, calibration, psf)
         put(block, "data_vector", "2pt_theory", prediction.theory)
         context.exchange.put(
             block,

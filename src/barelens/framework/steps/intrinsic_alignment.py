@@ -18,6 +18,7 @@ ALIGNMENT_INPUTS = {
     f"{ALIGNMENT}/a2": "TATT: the amplitude of tidal torquing",
     f"{ALIGNMENT}/alpha2": "TATT: its slope, about the same z0",
     f"{ALIGNMENT}/bias_ta": "TATT: the sources' density bias",
+    f"{ALIGNMENT}/mass_mode_i": "Mode i of the prior on alignments by halo mass, in place of a",
     "matter_power_lin/p_k": "For TATT, if another project's module has written or changed it",
 }
 
@@ -43,6 +44,18 @@ class AlignmentStep(Step[NoOptions]):
         )
         self._tatt = [tracer.name for tracer, model in tracers if model and model.tatt]
         self._amplitude = analysis.fiducial.alignment if analysis.on_fiducial else np.nan
+        for tracer, model in zip(
+            analysis.data.vector.observables.tracers, analysis.alignment_models, strict=True
+        ):
+            if tracer.masses and model:
+                self.say(
+                    f"{tracer.name} has {model.kind}"
+                    + (
+                        ", so A is not used"
+                        if model.masses
+                        else ", and not its own model by halo mass"
+                    )
+                )
         if self._tatt:
             self.say(
                 f"TATT for {', '.join(self._tatt)}; for NLA set [survey] alignment_model = nla"

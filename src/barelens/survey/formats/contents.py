@@ -32,6 +32,8 @@ ALIASES: dict[str, int] = {
     "xi_minus": Statistic.XI_MINUS,
     "cl": Statistic.BAND_POWER,
     "shear_cl": Statistic.BAND_POWER,
+    "en": Statistic.COSEBI,
+    "peee": Statistic.KIDS_BAND_POWER,
     "gammat": TANGENTIAL_SHEAR,
 }
 """Names that stand for a statistic, whatever a file calls it."""
@@ -63,6 +65,11 @@ class Request:
     covariance_file: Path | None = None
     angle_unit: str | None = None
     nz_outer_cells: bool = True
+    cosebi_range: tuple[float, ...] = ()
+    band_power_range: tuple[float, ...] = ()
+    band_power_apodisation: float = 0.5
+    kernels: Mapping[str, str] = field(default_factory=dict)
+    """The n(z) tables that a published file means, by the lower-case names that it uses."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class DataSet:
     """In lower case."""
     statistic: int
     unit: float
-    """The file's unit of angle in radians; 1 for multipoles."""
+    """The file's unit of angle in radians; 1 for multipoles and modes."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +105,19 @@ class Contents:
     """The file's uncertainties of n(z) that are more than shifts."""
 
 
-def choose(found: Found, request: Request) -> tuple[list[str], Found]:
-    """Split a file's data sets into those to read and the rest."""
+def choose(
+    found: Found, request: Request, needs: Mapping[str, str] | None = None
+) -> tuple[list[str], Found]:
+    """Split a file's data sets into those to read and the rest.
+
+    `needs` gives, for each data set that an option would make readable, that option.
+    """
+    needs = needs or {}
     for name in request.data_sets:
+        if name in needs:
+            raise InputError(
+                f"{request.path} does not state the angles of {name}; set {needs[name]}"
+            )
         if name not in (*found, *OTHER_PROBES) and ALIASES.get(name, -1) not in found.values():
             raise InputError(f"data_sets: {request.path} has no {name}; {suggest(name, found)}")
     aliased = [ALIASES.get(name) for name in request.data_sets if name not in found]
@@ -115,6 +132,7 @@ def choose(found: Found, request: Request) -> tuple[list[str], Found]:
         among = f"among data_sets = {' '.join(request.data_sets)}" if request.data_sets else ""
         labels = (name + " (not supported)" * (found[name] is None) for name in found)
         listing = ", ".join(labels) or "no two-point data"
+        listing += "".join(f"; to read {name}, set {option}" for name, option in needs.items())
         raise InputError(f"{request.path} has no {wanted} {among}".rstrip() + f"; it has {listing}")
     for name in chosen:
         if len(rivals := [other for other in chosen if found[other] == found[name]]) > 1:

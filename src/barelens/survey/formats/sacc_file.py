@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import sacc
 
+from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.survey.formats.contents import (
     TANGENTIAL_SHEAR,
@@ -19,7 +20,15 @@ from barelens.survey.formats.contents import (
     top_hat,
 )
 from barelens.survey.redshifts import from_grid
-from barelens.survey.survey import NuisancePrior, Points, RedshiftDistribution, Statistic, Window
+from barelens.survey.survey import (
+    AngularWindow,
+    AnyWindow,
+    NuisancePrior,
+    Points,
+    RedshiftDistribution,
+    Statistic,
+    Window,
+)
 
 _TYPES: dict[str, int] = {
     "galaxy_shear_xi_plus": Statistic.XI_PLUS,
@@ -60,7 +69,7 @@ def read(request: Request, *, hdf5: bool) -> Contents:
     statistic = np.array([_TYPES[names[row]] for row in rows], dtype=np.intp)
     harmonic = statistic == Statistic.BAND_POWER
     scale, edges = np.empty(len(data)), np.full((len(data), 2), np.nan)
-    windows: list[Window | None] = [None] * len(data)
+    windows: list[AnyWindow | None] = [None] * len(data)
     for i, point in enumerate(data):
         where = f"{request.path}: {point.data_type}"
         tag = "ell" if harmonic[i] else "theta"
@@ -70,7 +79,7 @@ def read(request: Request, *, hdf5: bool) -> Contents:
         if harmonic[i]:
             windows[i] = _window(point.tags)
         else:
-            edges[i] = _edges(point.tags, where)
+            edges[i] = _edges(point.tags)
     unit = 1.0
     if not harmonic.all():
         angular = [point.tags for point in data if "theta" in point.tags]
@@ -79,8 +88,15 @@ def read(request: Request, *, hdf5: bool) -> Contents:
             raise InputError(f"{request.path} does not give all its angles the same unit")
         # The format's convention is arcmin, so that needs no note.
         unit = angle_unit(stated.pop(), scale[~harmonic], request, [])
-    if any(w is not None and len(w.ell) and abs(w.weight.sum() - 1) > 0.5 for w in windows):
-        notes.append("some band-power windows sum to far from 1; they are used as they are")
+        for i in np.flatnonzero(~harmonic).tolist():
+            windows[i] = _angular_window(data[i].tags, unit)
+    sums = [
+        w.weight.sum() for w in windows if isinstance(w, Window | AngularWindow) and len(w.weight)
+    ]
+    if any(abs(total - 1) > 0.5 for total in sums):
+        notes.append("some windows sum to far from 1; they are used as they are")
+    if TANGENTIAL_SHEAR in request.statistics and any(windows):
+        raise InputError(f"{request.path}: γt has tabulated windows in angle; it needs top hats")
 
     if TANGENTIAL_SHEAR in request.statistics:
         pairs = _lens_first(file, data)
@@ -170,12 +186,10 @@ def _lens_first(file: Any, data: list[Any]) -> list[tuple[str, str]]:
     return [(a, b) if shear_evidence(a) < shear_evidence(b) else (b, a) for a, b in pairs]
 
 
-def _edges(tags: dict[str, Any], where: str) -> tuple[float, float]:
+def _edges(tags: dict[str, Any]) -> tuple[float, float]:
     window = tags.get("window")
     if isinstance(window, sacc.TopHatWindow):
         return window.min, window.max
-    if window is not None:
-        raise InputError(f"{where} has tabulated windows in angle; only top hats are supported")
     low, high = tags.get("theta_min"), tags.get("theta_max")
     return (np.nan, np.nan) if low is None or high is None else (low, high)
 
@@ -187,12 +201,25 @@ def _window(tags: dict[str, Any]) -> Window | None:
     if isinstance(window, sacc.TopHatWindow):
         logarithmic = isinstance(window, sacc.LogTopHatWindow)
         return top_hat(float(window.min), float(window.max), logarithmic=logarithmic)
-    ell, weight = np.asarray(window.values, dtype=float), np.asarray(window.weight)
+    return tabulated(*_weights(tags))
+
+
+def _angular_window(tags: dict[str, Any], unit: float) -> AngularWindow | None:
+    if tags.get("window") is None or isinstance(tags["window"], sacc.TopHatWindow):
+        return None
+    theta, weight = _weights(tags)
+    return AngularWindow(theta[weight != 0] * unit, weight[weight != 0])
+
+
+def _weights(tags: dict[str, Any]) -> tuple[Array, Array]:
+    """Return the multipoles or angles of a point's tabulated window, and the weight of each."""
+    window = tags["window"]
+    at, weight = np.asarray(window.values, dtype=float), np.asarray(window.weight)
     if isinstance(window, sacc.BandpowerWindow):
-        return tabulated(ell, weight[:, int(tags["window_ind"])].astype(float))
-    # A plain window is the shape of a weight in ℓ, on any grid and of any height.
-    weight = weight * (np.gradient(ell) if len(ell) > 1 else 1.0)
-    return tabulated(ell, weight / (weight.sum() or 1.0))
+        return at, weight[:, int(tags["window_ind"])].astype(float)
+    # A plain window is the shape of a weight, on any grid and of any height.
+    weight = weight * (np.gradient(at) if len(at) > 1 else 1.0)
+    return at, weight / (weight.sum() or 1.0)
 
 
 def _redshifts(file: Any, names: list[str], request: Request) -> tuple[RedshiftDistribution, ...]:

@@ -1,15 +1,19 @@
 """The 2pt FITS format of the CosmoSIS standard library, DES and KiDS."""
 
+import json
+import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
 
-from barelens.core.arrays import Array
+from barelens.core.arrays import ARCMIN, Array
 from barelens.core.errors import InputError, suggest
+from barelens.survey.formats import kids_tables
 from barelens.survey.formats.contents import (
     TANGENTIAL_SHEAR,
     Contents,
@@ -23,7 +27,15 @@ from barelens.survey.formats.contents import (
     top_hat,
 )
 from barelens.survey.redshifts import from_cells
-from barelens.survey.survey import NuisancePrior, Points, RedshiftDistribution, Statistic, Window
+from barelens.survey.survey import (
+    AngularWindow,
+    AnyWindow,
+    NuisancePrior,
+    Points,
+    RedshiftDistribution,
+    Sample,
+    Statistic,
+)
 
 QUANTITIES: dict[tuple[str, str], int] = {
     ("G+R", "G+R"): Statistic.XI_PLUS,
@@ -38,10 +50,11 @@ DETAIL_CARDS: dict[str, tuple[str, type]] = {
     "credit": ("CREDIT", str),
     "simulated": ("SIMULATE", bool),
     "realisations": ("NREALISE", int),
-    "alignment_slope": ("IASLOPE", bool),
-    "tatt": ("IATATT", bool),
 }
 """Fields of `Survey`, with their cards in a primary header that has the card BARELENS."""
+
+SAMPLES_CARD = "SAMPLES"
+"""The card that holds `Survey.samples`, as JSON."""
 
 PRIOR_TABLES = {"shift": "prior_shift", "calibration": "prior_calibration"}
 """Fields of `Survey`, with the tables that hold them."""
@@ -54,24 +67,31 @@ def read(hdus: fits.HDUList, request: Request) -> Contents:
     """Read the requested tables in HDU order, with the covariance permuted to match."""
     tables = _having(hdus, request, "2PTDATA")
     found = {name: _statistic(name, table) for name, table in tables.items()}
-    chosen, left_out = choose(found, request)
+    needs = {
+        name: option
+        for name, table in tables.items()
+        if (option := kids_tables.RANGE_OPTIONS.get(found[name] or -1))
+        and not (getattr(request, option) or kids_tables.RANGE_COLUMNS[0] in _names(table))
+    }
+    chosen, left_out = choose(found | dict.fromkeys(needs), request, needs)
     check_size(sum(tables[name].header["NAXIS2"] for name in chosen), request.path)
-    notes: list[str] = []
-    parts = [_points(hdus, tables[name], request, notes) for name in chosen]
-    sources: tuple[RedshiftDistribution, ...] = ()
+    notes = [f"to read {name}, set {needs[name]}" for name in needs if not request.data_sets]
+    parts = [_points(hdus, tables[name], found[name] or 0, request, notes) for name in chosen]
+    points = Points.join([points for points, _ in parts])
+    details = _details(hdus, [tables[name] for name in chosen], request)
     lenses: tuple[RedshiftDistribution, ...] = ()
     kernels = [_kernels(tables[name]) for name in chosen]
     if TANGENTIAL_SHEAR in request.statistics:
-        lenses = redshifts(hdus, kernels[0][0], request)
-    elif len(samples := {kernel for pair in kernels for kernel in pair}) > 1:
-        raise InputError(
-            f"{request.path} mixes the source samples {' and '.join(sorted(samples))}; "
-            "choose the data of one with data_sets"
-        )
-    if request.with_redshifts:
-        sources = redshifts(hdus, request.nz_extension or kernels[0][1], request)
+        lenses, kernels = redshifts(hdus, kernels[0][0], request), [kernels[0][1:]]
+    kernels = [tuple(request.kernels.get(k.lower(), k) for k in pair) for pair in kernels]
+    if len({kernel for pair in kernels for kernel in pair}) > 1:
+        of_row = np.repeat(kernels, [len(each) for each, _ in parts], axis=0)
+        points, sources, details["samples"] = _several_samples(hdus, points, of_row, request)
+    else:
+        name = request.nz_extension or kernels[0][0]
+        sources = redshifts(hdus, name, request) if request.with_redshifts else ()
     return Contents(
-        points=Points.join([points for points, _ in parts]),
+        points=points,
         values=np.concatenate([_column(tables[name], "VALUE", request) for name in chosen]),
         covariance=_covariance(hdus, tables, chosen, request),
         data_sets=tuple(data_set for _, data_set in parts),
@@ -79,8 +99,44 @@ def read(hdus: fits.HDUList, request: Request) -> Contents:
         lenses=lenses,
         left_out=left_out,
         notes=tuple(notes),
-        details=_details(hdus, request),
+        details=details,
     )
+
+
+def _several_samples(
+    hdus: fits.HDUList, points: Points, kernels: np.ndarray, request: Request
+) -> tuple[Points, tuple[RedshiftDistribution, ...], tuple[Sample, ...]]:
+    """Return the points, n(z) and samples, with bins numbered through the `kernels` (points, 2).
+
+    The samples follow their tables' names. `nz_extension` stands for the one that the file lacks.
+    """
+    known, named = _redshift_tables(hdus, request), np.char.lower(kernels).tolist()
+    tables = {k: k if k in known or f"nz_{k}" not in known else f"nz_{k}" for r in named for k in r}
+    if request.nz_extension:
+        if len(lacking := [kernel for kernel in tables if tables[kernel] not in known]) != 1:
+            raise InputError(
+                f"{request.path} has the source samples {' and '.join(sorted(tables))}, and "
+                "nz_extension cannot stand for both; remove it, or choose one with data_sets"
+            )
+        tables[lacking[0]] = request.nz_extension.lower()
+    of_end = np.array([[tables[kernel] for kernel in row] for row in named])
+    bins, first = points.bins.copy(), 0
+    sources: list[RedshiftDistribution] = []
+    samples = []
+    for name in sorted(set(tables.values())):
+        own = redshifts(hdus, name, request) if request.with_redshifts else ()
+        used = int(points.bins[of_end == name].max(initial=-1)) + 1
+        if own and used > len(own):
+            raise InputError(f"{request.path} has data for {used} bins, but {name} has {len(own)}")
+        bins[of_end == name] += first
+        samples.append(Sample(re.sub("^(nz_)?(source_)?", "", name), first))
+        sources += own
+        first += len(own) or used
+    if len({sample.name for sample in samples}) < len(samples):
+        samples = [
+            replace(s, name=n) for s, n in zip(samples, sorted(set(tables.values())), strict=True)
+        ]
+    return replace(points, bins=bins), tuple(sources), tuple(samples)
 
 
 def _having(hdus: fits.HDUList, request: Request, *cards: str) -> dict[str, Any]:
@@ -117,6 +173,8 @@ def _kernels(table: fits.BinTableHDU) -> tuple[str, ...]:
 
 def _statistic(name: str, table: fits.BinTableHDU) -> int | None:
     statistic = QUANTITIES.get(_pair(table, "QUANT"))
+    if _pair(table, "QUANT")[0] == "GEF" and (kids := kids_tables.statistic_named(name)):
+        return kids
     if _NOT_SPECTRA.fullmatch(name):
         return None
     if statistic == Statistic.BAND_POWER and "ANG" in _names(table):
@@ -127,10 +185,9 @@ def _statistic(name: str, table: fits.BinTableHDU) -> int | None:
 
 
 def _points(
-    hdus: fits.HDUList, table: fits.BinTableHDU, request: Request, notes: list[str]
+    hdus: fits.HDUList, table: fits.BinTableHDU, statistic: int, request: Request, notes: list[str]
 ) -> tuple[Points, DataSet]:
     where = f"{request.path}: {table.name}"
-    statistic = QUANTITIES[_pair(table, "QUANT")]
     kind = str(table.header.get("WINDOWS", "SAMPLE")).strip().upper()
     if kind not in ("SAMPLE", "CLBP", "LOG_MID"):
         raise InputError(f"{where} has WINDOWS = {kind}, which the 2pt format does not define")
@@ -144,14 +201,18 @@ def _points(
     elif len(limits) == 2:
         edges = np.column_stack([_column(table, name, request) for name in limits])
 
-    windows: tuple[Window | None, ...] = (None,) * len(scale)
-    if statistic == Statistic.BAND_POWER:
-        unit = 1.0
-        if "WINTABLE" in table.header:
-            windows = _windows(hdus[table.header["WINTABLE"]], len(scale), request)
-        else:
+    windows: tuple[AnyWindow | None, ...] = (None,) * len(scale)
+    if "WINTABLE" in table.header:
+        windows = _windows(hdus[table.header["WINTABLE"]], len(scale), request)
+    if statistic in kids_tables.RANGE_OPTIONS:
+        wanted = {*kids_tables.RANGE_COLUMNS, "APODISE"} & set(_names(table))
+        columns = {name: _column(table, name, request) for name in wanted} | {"ANG": scale}
+        windows = kids_tables.windows(statistic, columns, edges, request, where)
+        unit, edges = 1.0, np.full_like(edges, np.nan)
+    elif statistic == Statistic.BAND_POWER:
+        if "WINTABLE" not in table.header:
             windows = tuple(None if np.isnan(low) else top_hat(low, high) for low, high in edges)
-        edges = np.full_like(edges, np.nan)
+        unit, edges = 1.0, np.full_like(edges, np.nan)
     else:
         unit = angle_unit(table.columns["ANG"].unit, scale, request, notes)
         edges *= [
@@ -162,11 +223,18 @@ def _points(
     return points, DataSet(table.name.lower(), statistic, unit)
 
 
-def _windows(table: fits.BinTableHDU, count: int, request: Request) -> tuple[Window | None, ...]:
+def _windows(table: fits.BinTableHDU, count: int, request: Request) -> tuple[AnyWindow | None, ...]:
     """Read the table in which `write_two_point` keeps windows, since the format has none."""
-    row, ell, weight = (_column(table, name, request) for name in ("ROW", "ELL", "WEIGHT"))
+    axis = "THETA" if "THETA" in _names(table) else "ELL"
+    row, at, weight = (_column(table, name, request) for name in ("ROW", axis, "WEIGHT"))
+
+    def window(rows: slice) -> AnyWindow:
+        if axis == "THETA":
+            return AngularWindow(at[rows] * ARCMIN, weight[rows])
+        return tabulated(at[rows], weight[rows])
+
     starts = np.searchsorted(row, np.arange(count + 1))
-    return tuple(tabulated(ell[a:b], weight[a:b]) if b > a else None for a, b in pairwise(starts))
+    return tuple(window(slice(a, b)) if b > a else None for a, b in pairwise(starts))
 
 
 def _covariance(
@@ -214,11 +282,15 @@ def _covariance(
     return np.asarray(matrix[np.ix_(rows, rows)]).astype(np.float64)
 
 
-def redshifts(hdus: fits.HDUList, name: str, request: Request) -> tuple[RedshiftDistribution, ...]:
-    """Return the bins of the n(z) table `name`, or of the only one; none if the file has none."""
-    tables = _having(hdus, request, "NZDATA") | {
+def _redshift_tables(hdus: fits.HDUList, request: Request) -> dict[str, Any]:
+    return _having(hdus, request, "NZDATA") | {
         hdu.name.lower(): hdu for hdu in hdus if "Z_MID" in hdu.header.values()
     }
+
+
+def redshifts(hdus: fits.HDUList, name: str, request: Request) -> tuple[RedshiftDistribution, ...]:
+    """Return the bins of the n(z) table `name`, or of the only one; none if the file has none."""
+    tables = _redshift_tables(hdus, request)
     if not tables:
         return ()
     if not name and len(tables) == 1:
@@ -251,7 +323,8 @@ def redshifts(hdus: fits.HDUList, name: str, request: Request) -> tuple[Redshift
     )
 
 
-def _details(hdus: fits.HDUList, request: Request) -> dict[str, Any]:
+def _details(hdus: fits.HDUList, tables: list[Any], request: Request) -> dict[str, Any]:
+    """Return the fields of `Survey` that only the files of `write_two_point` hold."""
     header = hdus[0].header
     if "BARELENS" not in header:
         return {}
@@ -263,5 +336,15 @@ def _details(hdus: fits.HDUList, request: Request) -> dict[str, Any]:
     for field, name in PRIOR_TABLES.items():
         if name in hdus:
             mean, rows = (_column(hdus[name], key, request) for key in ("MEAN", "COVARIANCE"))
-            details[field] = NuisancePrior(mean, rows.reshape(len(mean), len(mean)))
+            flat = _column(hdus[name], "FLAT", request) if "FLAT" in _names(hdus[name]) else ()
+            details[field] = NuisancePrior(mean, rows.reshape(len(mean), -1), np.flatnonzero(flat))
+    if SAMPLES_CARD in header:
+        described = json.loads(header[SAMPLES_CARD].encode().decode("unicode_escape"))
+        details["samples"] = tuple(Sample(**each) for each in described)
+    else:
+        slope, tatt = (bool(header.get(card)) for card in ("IASLOPE", "IATATT"))
+        details["samples"] = (Sample(alignment_slope=slope, tatt=tatt),)
+    if "PSF" in _names(tables[0]):
+        psf = np.concatenate([_column(table, "PSF", request) for table in tables])
+        details["psf"] = psf.reshape(len(psf), math.isqrt(psf.shape[1]), -1)
     return details
