@@ -193,7 +193,10 @@ def test_presets(public_data, tmp_path, name, uncut, points, bins, realisations)
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_presets_file_keeps_the_facts_of_its_measurement(public_data, tmp_path, name):
     (copy := tmp_path / "renamed").write_bytes(public_data(PRESETS[name].file).read_bytes())
-    own, uncut = load(data_file=copy), load(name=name, preset_cuts="F")
+    more = {"data_sets": "xip xim"} if name == "des_y3" else {}
+    if table := PRESETS[name].more_files.get("nz_file"):
+        more = {"nz_file": public_data(table), "nz_outer_cells": "F"}
+    own, uncut = load(data_file=copy, **more), load(name=name, preset_cuts="F")
     np.testing.assert_array_equal(own.values, uncut.values)
     np.testing.assert_array_equal(own.points.edges, uncut.points.edges)
     np.testing.assert_array_equal(own.sources[0].density, uncut.sources[0].density)

@@ -70,9 +70,10 @@ def test_angular_windows(tmp_path):
     file = sacc_of(sample(), window=lambda theta: sacc.TopHatWindow(theta / 2, theta * 2))
     edges = load(data_file=saved(file, tmp_path)).points.edges
     np.testing.assert_allclose(edges, np.outer(sample().theta, [0.5, 2]) * ARCMIN)
-    table = sacc.Window([1.0, 2.0], [1.0, 1.0])
-    with pytest.raises(InputError, match="tabulated windows in angle"):
-        load(data_file=saved(sacc_of(sample(), window=lambda theta: table), tmp_path))
+    table = sacc.Window([0.0, 1.0, 2.0], [0.0, 1.0, 3.0])
+    survey = load(data_file=saved(sacc_of(sample(), window=lambda theta: table), tmp_path))
+    np.testing.assert_allclose(survey.points.windows[0].theta / ARCMIN, [1, 2])
+    np.testing.assert_allclose(survey.points.windows[0].weight, [0.25, 0.75])
 
 
 def test_a_band_below_the_quadrupole_may_be_cut(tmp_path):

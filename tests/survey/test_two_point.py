@@ -12,7 +12,7 @@ from astropy.io import fits
 from barelens.core.errors import InputError
 from barelens.survey.read import read_tangential_shear
 from barelens.survey.redshifts import from_samples, smoothed_top_hat
-from barelens.survey.survey import NuisancePrior, Statistic
+from barelens.survey.survey import NuisancePrior, Sample, Statistic
 from barelens.survey.write import write_two_point
 from survey.samples import (
     ARCMIN,
@@ -206,7 +206,7 @@ def test_written_survey_reads_back(tmp_path):
         credit="Müller et al.",
         simulated=True,
         realisations=500,
-        alignment_slope=True,
+        samples=(Sample(alignment_slope=True),),
         points=replace(plain.points, edges=np.outer(plain.points.scale, [0.8, 1.3])),
         shift=NuisancePrior(np.array([0.1, 0, -0.1]), np.eye(3) + 0.1),
     )
@@ -217,7 +217,7 @@ def test_written_survey_reads_back(tmp_path):
     np.testing.assert_allclose(back.points.edges, survey.points.edges)
     np.testing.assert_array_equal(back.shift.mean, survey.shift.mean)
     np.testing.assert_array_equal(back.shift.covariance, survey.shift.covariance)
-    for field in ("name", "credit", "simulated", "realisations", "alignment_slope"):
+    for field in ("name", "credit", "simulated", "realisations", "samples"):
         assert getattr(back, field) == getattr(survey, field)
     assert (fits.getval(path, "SEED"), fits.getval(path, "amplitude_ia")) == (7, 0.5)
     assert list(path.parent.iterdir()) == [path]

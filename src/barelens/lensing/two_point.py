@@ -14,7 +14,7 @@ from barelens.lensing.data_vector import Observables
 from barelens.lensing.galaxies import Galaxies, Sources
 from barelens.lensing.lightcone import Lightcone, Sightline
 from barelens.lensing.limber import Kernels, LimberSum
-from barelens.survey.survey import NuisancePrior
+from barelens.lensing.psf import integrate_psf
 from barelens.universe.universe import Universe
 
 Alignments = Sequence[Alignment]
@@ -76,8 +76,8 @@ class TwoPointModel:
         relative = covariance_root(calibration.covariance) / (1 + calibration.mean)
         self._by_calibration = relative[:, ends].sum(axis=1)
         self._mean_factor = self.calibration_factor(calibration.mean).take(self.pair_of_point)
+        self._psf, self._by_psf = integrate_psf(observables.psf, observables.psf_prior)
         self._mean_psf = self.psf_terms(observables.psf_prior.mean)
-        self._by_psf = psf_changes(observables, observables.psf_prior)
         # Most surveys have the same few windows for every pair, and then one product serves all.
         windows, rows = np.unique(observables.windows, axis=0, return_inverse=True)
         few = len(windows) * len(self.pairs) <= 20 * len(rows)
@@ -159,7 +159,7 @@ class TwoPointModel:
 
     def psf_terms(self, parameters: Array) -> Array | None:
         """Return what the PSF adds to the points at these `parameters`, if it is modelled."""
-        if (form := self.observables.psf) is None:
+        if (form := self._psf) is None:
             return None
         vector = np.append(1, parameters)
         return np.asarray(form.reshape(len(form), -1) @ np.outer(vector, vector).ravel())
@@ -193,11 +193,3 @@ class TwoPointModel:
         """Return the points of a universe, or of a changed `cone` of it, at the priors' means."""
         cone = cone or Sightline.of(universe, self.grid).lightcone()
         return self.observe(self.spectra(universe, cone, alignments))
-
-
-def psf_changes(observables: Observables, prior: NuisancePrior) -> Array:
-    """Return (changes, points): the response to each independent 1σ change under a PSF `prior`."""
-    if observables.psf is None:
-        return np.empty((0, len(observables.bins)))
-    slopes = 2 * observables.psf[:, 1:] @ np.append(1, prior.mean)
-    return np.asarray(covariance_root(prior.covariance) @ slopes.T)

@@ -11,7 +11,8 @@ from barelens.core.errors import InputError
 from barelens.core.gaussian import Gaussian, hartlap_factor
 from barelens.lensing.data_vector import SUFFIX, DataVector
 from barelens.lensing.grid import Grid
-from barelens.lensing.two_point import TwoPointModel, psf_changes
+from barelens.lensing.psf import integrate_psf
+from barelens.lensing.two_point import TwoPointModel
 from barelens.model.nuisances import BinNuisance, fixed_vectors
 from barelens.model.options import DataOptions
 from barelens.model.parameters import CALIBRATION, PSF, SHIFTS, Parameters
@@ -66,6 +67,7 @@ class Measurement:
             parameters, CALIBRATION, "m", observables.calibration, treatment
         )
         self.psf = BinNuisance(parameters, PSF, "u", observables.psf_prior, treatment)
+        self._psf_form, self._psf_scatter = integrate_psf(observables.psf, self.psf.unsampled)
         if options.sellentin and not vector.realisations:
             raise InputError("[survey] sellentin needs covariance_realizations")
 
@@ -85,6 +87,7 @@ class Measurement:
             self.vector.observables,
             shift=prior(self.shift, unsampled),
             calibration=prior(self.calibration, unsampled),
+            psf=self._psf_form,
             psf_prior=prior(self.psf, False),
         )
         return TwoPointModel(observables)
@@ -107,8 +110,8 @@ class Measurement:
         vector, sellentin = self.vector, self._options.sellentin
         factor = 1.0 if sellentin else hartlap_factor(vector.realisations, len(vector.values))
         covariance, once = vector.covariance / factor, self._options.nuisances == "covariance"
-        if len(vectors := psf_changes(vector.observables, self.psf.unsampled)):
-            covariance = covariance + vectors.T @ vectors
+        if len(self._psf_scatter):
+            covariance = covariance + self._psf_scatter.T @ self._psf_scatter
         if once or self._slopes:
             model = self._model(unsampled=once)
             vectors = fixed_vectors(model, Gaussian(vector.values, covariance), self._slopes)

@@ -111,7 +111,7 @@ def _refuse_shared_galaxies(parts: list[_Part]) -> None:
         return {preset.other_galaxies.get(s, preset.galaxies) for s in statistics if preset}
 
     for one, other in combinations(parts, 2):
-        same = np.array_equal(one.survey.values, other.survey.values)
+        same = not one.survey.simulated and np.array_equal(one.survey.values, other.survey.values)
         if (shared := galaxies(one) & galaxies(other)) or same:
             raise InputError(
                 f"[survey] name: {one.origin} and {other.origin} share "
