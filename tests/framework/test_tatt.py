@@ -46,7 +46,7 @@ def added(pipeline):
 @pytest.fixture
 def own_tatt(work):
     """The options of a survey whose own analysis uses TATT."""
-    write_two_point(replace(simulated(), tatt=True, alignment_slope=True), Path("own.fits"))
+    write_two_point(simulated().with_alignments(tatt=True, alignment_slope=True), Path("own.fits"))
     return {"survey.data_file": "own.fits"}
 
 
@@ -68,7 +68,7 @@ def test_correlations_match_pyccl(work):
 def test_decade_matches_pyccl_near_its_best_fit(work, public_data):
     public_data("2pt_decade_ngc_20241128.fits")
     survey = load_survey(SurveyOptions(name=("decade_ngc",)))
-    assert survey.tatt
+    assert survey.samples[0].tatt
     point = {"a": 0.7, "alpha": 1.0, "a2": -2.5, "alpha2": 3.5, "bias_ta": 1.0}
     assert_matches_pyccl(survey, point)
 

@@ -126,7 +126,7 @@ def test_band_powers_are_drawn_against_multipole(grid):
         statistic=np.where(bands, Statistic.BAND_POWER, data.points.statistic),
         scale=np.where(bands, 100.0 * np.cumsum(bands), data.points.scale),
     )
-    (panel,) = data_figure(grid.holding(replace(data, points=points)), band_powers=True).axes
+    (panel,) = data_figure(grid.holding(replace(data, points=points)), kind="band_powers").axes
     ell, drawn = panel.lines[1].get_data()
     assert drawn == pytest.approx(1e7 * ell * data.theory[bands])
 

@@ -43,7 +43,7 @@ class BinNuisance:
         centres, varied = self.mean.copy(), [*users, *self.sampled, *np.flatnonzero(free & flat)]
         for i in varied:
             centre = self.mean[i]
-            width = (np.sqrt(3) if flat[i] else _RANGE) * sigma[i] or _DEFAULT_RANGE
+            width = round(3**0.5 * sigma[i], 12) if flat[i] else _RANGE * sigma[i] or _DEFAULT_RANGE
             own = None if self.correlated or i in users or flat[i] else Prior(centre, sigma[i])
             parameters.add(section, self.names[i], centre - width, centre, centre + width, own)
             if i in users:
