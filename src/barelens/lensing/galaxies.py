@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -48,10 +49,13 @@ class Galaxies:
             z = np.union1d(z, np.interp(rows, np.arange(len(nz.z)), nz.z))
             integral = make_interp_spline(nz.z, nz.density, k=1).antiderivative()
             self._cumulative.append((z, integral(z)))
+        # A sample often moves only a few bins, and the others then cost nothing.
+        self._below = lru_cache(6 * len(distributions))(self._count_below)
         self._thin_edges = self._edges
-        while self._shares(self._thin_edges).max() > _SPIKE and self._thinning < _THINNEST:
+        while self._shares(thin=True).max() > _SPIKE and self._thinning < _THINNEST:
             halves = np.arange(0, len(self._thin_edges) - 0.9, 0.5)
             self._thin_edges = np.interp(halves, halves[::2], self._thin_edges)
+            self._below.cache_clear()
         # A spike lies between two planes, and is shared between them by interpolation.
         centres = (self._thin_edges[1:] + self._thin_edges[:-1]) / 2
         self._to_planes = spline_matrix(grid.z, centres, degree=1) if self._thinning > 1 else None
@@ -65,12 +69,15 @@ class Galaxies:
 
     def shares(self, shift: Array | None = None) -> Array:
         """Return (bins, slices), each row summing to 1, for n(z − shift)."""
-        return self._shares(self._edges, shift)
+        return self._shares(shift, thin=False)
 
-    def _shares(self, edges: Array, shift: Array | None = None) -> Array:
+    def _count_below(self, index: int, shift: float, thin: bool) -> Array:
+        edges = self._thin_edges if thin else self._edges
+        return np.asarray(np.interp(edges - shift, *self._cumulative[index]))
+
+    def _shares(self, shift: Array | None = None, *, thin: bool) -> Array:
         shifts = np.zeros(len(self)) if shift is None else shift
-        pairs = zip(shifts, self._cumulative, strict=True)
-        below = np.array([np.interp(edges - dz, *cumulative) for dz, cumulative in pairs])
+        below = np.array([self._below(i, dz, thin) for i, dz in enumerate(shifts.tolist())])
         total = below[:, -1:] - below[:, :1]
         if (total <= 0).any():
             raise InputError(f"redshift shifts of {shifts} leave a bin with no galaxies")
@@ -81,10 +88,10 @@ class Galaxies:
 
         With `slopes`, each bin's derivative with respect to its shift follows as one more bin.
         """
-        thin = self._shares(self._thin_edges, shift)
+        thin = self._shares(shift, thin=True)
         if slopes:
             step = _SHIFT_STEP / self._thinning
-            below, above = (self._shares(self._thin_edges, shift + s) for s in (-step, step))
+            below, above = (self._shares(shift + s, thin=True) for s in (-step, step))
             thin = np.vstack([thin, (above - below) / (2 * step)])
         peaks = _central_values(thin)
         products = SLICES * self._thinning * peaks.take(first, axis=0) * peaks.take(second, axis=0)

@@ -202,8 +202,11 @@ class SurveyOptions(Options):
         presets = [] if self.data_file else [PRESETS[n] for n in self.name if n in PRESETS]
         if self.preset_cuts == "optimised" and not any(each.optimised_ranges for each in presets):
             raise ValueError("preset_cuts = optimised applies only to des_y3")
-        if not self.preset_cuts and self.sections.keys() == set(self.name):
-            raise ValueError("preset_cuts describes a preset, and name has none")
+        if self.sections.keys() == set(self.name):
+            if not self.preset_cuts:
+                raise ValueError("preset_cuts describes a preset, and name has none")
+            if self.nz_outer_cells is not None:
+                raise ValueError("nz_outer_cells belongs in the section of your file")
         if self.shift_sigma and self.shift_covariance:
             raise ValueError("give shift_sigma or shift_covariance, not both")
         if self.nz_section and (self.nz_file or self.nz_extension):
