@@ -11,42 +11,29 @@ import numpy as np
 from barelens.core.layout import enter_work_folder
 from barelens.framework.launch import run_pipeline
 from barelens.report.analysis import labelled_reconstruction, planck
-from barelens.report.band_figures import (
-    distance_figure,
-    expansion_figure,
-    power_band_figure,
-    relative_power,
-)
+from barelens.report.band_figures import distance_figure, expansion_figure
+from barelens.report.headline_figure import bands_figure
 from barelens.report.map_figures import power_map_figure
 from barelens.report.style import save
-from barelens.universe.universe import redshift_matrix
+from barelens.results.compare import compare_planck
+from barelens.results.mock_fit import fit_noiseless_mock
+from barelens.survey.presets import PRESETS
 
-SURVEYS = {
-    "CFHTLenS": "cfhtlens",
+CURRENT = {
     "KiDS-1000": "kids1000",
-    "DES Y1": "des_y1",
+    "DES Y3": "des_y3",
+    "HSC Y3": "hsc_y3",
+    "KiDS-Legacy": "kids_legacy",
     "DECADE": "decade_ngc",
+    "DES Y3 + KiDS-1000": "des_y3 kids1000",
 }
-# CFHTLenS is left out of the combination: its photometric redshifts carry no uncertainty here.
-COMBINED = "kids1000 des_y1 decade_ngc"
-PRIORS = {
-    "Default prior": {},
-    "Tight prior": {"strength": 0.1, "k_length": 4, "z_length": 2, "distance_sigma": 0.1},
-    "Loose prior": {"strength": 0.5, "k_length": 1, "z_length": 0.5, "distance_sigma": 0.3},
-}
-Z = np.linspace(0, 1, 101)
+EARLIER = {"CFHTLenS": "cfhtlens", "DES Y1": "des_y1"}
+NINE_AMPLITUDES = {**EARLIER, "KiDS-1000": "kids1000", "DECADE": "decade_ngc", "Stage IV": "stage4"}
 
 
-def reconstruct(label, part, survey, **cells):
+def sample(pipeline, survey):
     options = {"survey.name": survey, "runtime.seed": 1, "runtime.resume": "T"}
-    options |= {f"cells.{name}": value for name, value in cells.items()}
-    name = f"output/{part}_{label.lower().replace(' ', '_')}.txt"
-    return labelled_reconstruction(run_pipeline("reconstruct", name, options).path, label)
-
-
-def over_planck(item, z):
-    distances = item.value.comoving_distance(Z)[:, np.searchsorted(Z, z)]
-    return distances / (redshift_matrix(np.array([z])) @ planck().value.distance)
+    return run_pipeline(pipeline, f"output/{pipeline}_{survey.replace(' ', '_')}.txt", options)
 
 
 def spread(draws):
@@ -55,58 +42,65 @@ def spread(draws):
     return f"{median:.{digits}f} +{high - median:.{digits}f} −{median - low:.{digits}f}"
 
 
-def tabulate(name, shown, columns):
-    rows = [[item.label, *(spread(f(item)) for f in columns.values())] for item in shown]
-    lines = [["", *columns], ["---"] * (len(columns) + 1), *rows]
-    text = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def tabulate(name, head, rows):
+    text = "".join(f"| {' | '.join(line)} |\n" for line in [head, ["---"] * len(head), *rows])
     Path(f"{name}.md").write_text(text)
     print(text)
 
 
-def distances():
-    """Is r(z) high below z = 0.4? The paper's nine amplitudes, survey by survey."""
-    paper = {"distance_kind": "comoving", "distance_splits": "0.4 0.6"}
-    shown = [reconstruct(label, "distances", name, **paper) for label, name in SURVEYS.items()]
-    save(distance_figure(shown, [planck()]), "low_redshift_distance")
-    forecast = reconstruct("Stage IV", "distances", "stage4", **paper)
-    columns = {
-        f"r/r_Planck at z = {z}": lambda item, z=z: over_planck(item, z) for z in (0.2, 0.5, 1.0)
-    }
-    columns["First over last"] = lambda item: over_planck(item, 0.2) / over_planck(item, 1.0)
-    columns["P/P_fid at k = 0.2, z = 0.3"] = lambda item: item.value.power[:, 2, 4]
-    tabulate("low_redshift_distance", [*shown, forecast], columns)
+def bands():
+    """The default reconstruction of each survey, and the test of Planck."""
+    shown, rows = {}, []
+    for label, survey in (EARLIER | CURRENT).items():
+        shown[label] = labelled_reconstruction(sample("reconstruct", survey).path, label)
+        result = shown[label].value
+        found, model = result.bands, result.predicted_bands(planck().value)
+        points = zip(found.centres, found.mean / model, found.sigma / model, strict=True)
+        listed = "; ".join(f"{x:.2f} ± {error:.2f} at {k:.2g}" for (_, k), x, error in points)
+        tests = [f"{test.sigma:.1f}σ" for test in compare_planck(result.analysis).values()]
+        rows.append([label, listed, *tests])
+        print(label, found.layout.describe(), "at z =", found.centres[:, 0].round(2))
+    tabulate("bands", ["", "Bands over Planck's, at k in 1/Mpc", "Planck", "With feedback"], rows)
 
-
-def cells():
-    """Every cell, for each survey alone and combined, and under other priors."""
-    alone = [
-        reconstruct(label, "cells", name, compression="none") for label, name in SURVEYS.items()
-    ]
-    priors = [
-        reconstruct(label, "combined", COMBINED, compression="none", **prior)
-        for label, prior in PRIORS.items()
-    ]
-    combined = labelled_reconstruction("output/combined_default_prior.txt", "KiDS + DES + DECADE")
-    for name, shown in ("surveys", [*alone, combined]), ("priors", priors):
-        save(power_band_figure(shown, over=planck()), f"power_{name}")
-        save(expansion_figure(shown, [planck()]), f"expansion_{name}")
+    *alone, combined = (shown[label] for label in CURRENT)
+    save(bands_figure(alone), "bands_surveys")
+    save(bands_figure([combined]), "bands")
     save(power_map_figure(combined, over=planck()), "power_map")
-
-    def power(item, k_cell):
-        return relative_power(item.value, planck())[:, 2, k_cell]
-
-    def expansion(item):
-        return item.value.predicted(planck().value)[1][2] / item.value.distance[:, 2]
-
-    columns = {
-        "P/P_Planck, k = 0.2": lambda item: power(item, 4),
-        "P/P_Planck, k = 2": lambda item: power(item, 7),
-        "H/H_Planck": expansion,
-    }
-    tabulate("cells_at_z_0.3", [*alone, *priors], columns)
+    save(expansion_figure([combined], [planck()]), "expansion")
 
 
-PARTS = {"distances": distances, "cells": cells}
+def distances():
+    """Is r(z) high below z = 0.4? The paper's nine amplitudes, on data and on a noiseless mock."""
+    shown, rows = [], []
+    for label, survey in NINE_AMPLITUDES.items():
+        shown.append(labelled_reconstruction(sample("taylor", survey).path, label))
+        fits = {label: shown[-1].value}
+        if survey != "stage4":  # That one is a noiseless mock already.
+            fits["its mock"] = fit_noiseless_mock(fits[label].analysis).reconstruction()
+        for name, result in fits.items():
+            ratios = result.distance([0.2, 0.5, 1.0]).T
+            rows.append([name, *map(spread, [*ratios, ratios[0] / ratios[-1]])])
+    head = ["r over the fiducial's, at", "z = 0.2", "z = 0.5", "z = 1", "First over last"]
+    tabulate("low_redshift_distance", head, rows)
+    save(distance_figure(shown[:-1], [planck()]), "low_redshift_distance")
+
+
+def s_8():
+    """S8 of every public preset, with the shipped values."""
+    rows = []
+    for survey in PRESETS:
+        chain = sample("direct", survey)
+        omega_m, sigma_8 = (
+            chain.values("cosmological_parameters", name) for name in ("omega_m", "sigma_8")
+        )
+        values = sigma_8 * np.sqrt(omega_m / 0.3)
+        mean = np.average(values, weights=chain.weights)
+        error = np.sqrt(np.average((values - mean) ** 2, weights=chain.weights))
+        rows.append([f"`{survey}`", f"{mean:.3f} ± {error:.3f}"])
+    tabulate("s_8", ["Preset", "S8"], rows)
+
+
+PARTS = {"bands": bands, "distances": distances, "s_8": s_8}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("-o", "--output", required=True, help="the work folder")
 parser.add_argument("--only", choices=PARTS, help="run one part")

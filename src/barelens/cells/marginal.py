@@ -113,12 +113,15 @@ class MarginalLikelihood:
         self._data = noise.whiten(noise.data)
 
     def volume(self, stretch: Array, smoothness: Smoothness) -> float:
-        """Return ln det S of the fiducial, on distances with this `stretch`. No data enter."""
-        model = self._model
+        """Return ln det S of the fiducial, with the cells' response at this `stretch`.
+
+        No data enter. N stays the fiducial's, as in a fit it follows the level of the data.
+        """
+        model, alignments = self._model, self._model.alignments(1.0)
         cone = model.cells.lightcone(model.fiducial, Amplitudes(stretch=stretch))
-        spectra = model.two_point.spectra(model.universe, cone, model.alignments(1.0))
+        spectra = model.two_point.spectra(model.universe, cone, alignments)
         cells = self.prior.times_root(self._response(cone, spectra.weights), smoothness)
-        nuisances = self.noise.whiten(model.two_point.observe(spectra).changes.T)
+        nuisances = self.noise.whiten(model.two_point.predict(model.universe, alignments).changes.T)
         return marginalise(self._data, np.hstack([cells, nuisances]))[1]
 
     def linearise(
