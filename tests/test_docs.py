@@ -16,7 +16,8 @@ from helpers import BIN, ONLY_SIGMA_8, ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Later pages of a tour read what its earlier ones wrote.
 TOURS = {
-    "shear": ["docs/release.md", "docs/report.md", "docs/cells.md", "docs/sampling.md"],
+    "shear": ["docs/cells.md", "docs/release.md", "docs/report.md", "docs/sampling.md"],
+    "python": ["docs/python.md", "docs/architecture.md", "docs/alignments.md"],
     "ratio": ["docs/surveys.md", "docs/ratio.md"],
     "readme": ["README.md"],
 }
@@ -33,11 +34,12 @@ def shorten_runs():
     for key, value in ONLY_SIGMA_8.items():
         name = key.split(".")[1]
         values.write_text(re.sub(rf"(?m)^{name} = .*", f"{name} = {value}", values.read_text()))
+    values.write_text(re.sub(r"(?m)^logT_AGN = .*", "logT_AGN = 7.8", values.read_text()))
 
 
 @pytest.mark.parametrize("tour", TOURS)
 def test_examples_run(work, public_data, tour):
-    if tour == "ratio":
+    if tour in ("ratio", "python"):
         public_data("des_y1_3x2pt.sacc.fits")
     shorten_runs()
     environment = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}

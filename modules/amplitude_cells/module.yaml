@@ -123,8 +123,8 @@ params:
     type: real
     default: 0.8
   cancel_volume:
-    meaning: With no compression, keep the volume of the cells' prior from pulling on the distances and
-      alignments. Without it, the likelihood is the plain integral over the cells.
+    meaning: With no compression, keep the volume of the cells' prior from pulling on the distances. Without
+      it, the likelihood is the plain integral over the cells.
     type: bool
     default: true
   band_k_edges:

@@ -27,6 +27,8 @@ inputs:
       meaning: 'TATT: its slope, about the same z0'
     bias_ta:
       meaning: 'TATT: the sources'' density bias'
+    mass_mode_i:
+      meaning: Mode i of the prior on alignments by halo mass, in place of a
   matter_power_lin:
     p_k:
       meaning: For TATT, if another project's module has written or changed it

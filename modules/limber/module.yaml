@@ -35,7 +35,7 @@ outputs:
     kernels:
       meaning: The radial kernels, and the galaxies that gave them
     spectra:
-      meaning: C(ℓ) of each pair of bins
+      meaning: C(ℓ) of each pair of bins, unless intrinsic_alignment follows
   shear_cl:
     bin_i_j:
       meaning: 'Beside another project''s module: GG, for i ≥ j; also shear_cl_gg'

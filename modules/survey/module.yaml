@@ -11,21 +11,27 @@ cite:
 explanation: Load the data, covariance and n(z), and set up the nuisance parameters.
 params:
   name:
-    meaning: 'A preset, or several independent ones to combine: cfhtlens, kids1000, des_y1, decade_ngc,
-      simulated, stage4.'
+    meaning: 'A preset, or several independent ones to combine: cfhtlens, kids1000, kids1000_cosebis,
+      kids1000_bandpowers, kids_legacy, des_y1, des_y3, decade_ngc, hsc_y3, simulated, stage4. Any other
+      word names a section that has your own `data_file`, with its cuts and priors.'
     type: str
     default: simulated
+  sections:
+    meaning: 'Written as sections of their own, as in `[mine]`: the options of your files in `name`.'
+    type: str
+    default: ''
   data_file:
     meaning: Your own 2pt FITS, SACC or text file. It takes the place of `name = simulated`.
     type: str
     default: ''
   preset_cuts:
-    meaning: Apply the preset's scale cuts. F drops them, and keeps all else of the preset.
+    meaning: Apply the preset's scale cuts. F drops them, and keeps all else of the preset. `optimised`
+      takes the looser cuts of des_y3 for ΛCDM.
     type: bool
     default: true
   recognise_file:
-    meaning: Give a `data_file` that has the checksum of a preset's file that survey's bin edges and number
-      of simulations.
+    meaning: Give a `data_file` that has the checksum of a preset's file that survey's bin edges, ranges
+      of angle and number of simulations.
     type: bool
     default: true
   covariance_file:
@@ -59,8 +65,24 @@ params:
       arcsec, arcmin, deg, rad.'
     type: str
     default: ''
+  cosebi_range:
+    meaning: The lowest and highest angle, in arcmin, behind the logarithmic COSEBIs of a `data_file`.
+    type: str
+    default: ''
+  band_power_range:
+    meaning: The same for KiDS's band powers, in a table PeeE.
+    type: str
+    default: ''
+  band_power_apodisation:
+    meaning: The width in ln θ over which their weight rises and falls at those angles.
+    type: real
+    default: 0.5
+  pair_count_file:
+    meaning: A finely binned table of bin1, bin2, theta and npairs, which weights each annulus of ξ±.
+    type: str
+    default: ''
   data_sets:
-    meaning: The data sets to use, by the file's names or as xip, xim and cl; all shear by default.
+    meaning: The data sets to use, by the file's names or as xip, xim, cl, en and peee; all shear by default.
     type: str
     default: ''
   angle_range:
@@ -98,6 +120,11 @@ params:
     meaning: A text file with the prior covariance of Δz, in place of `shift_sigma`.
     type: str
     default: ''
+  shift_half_width:
+    meaning: Makes the prior on Δz flat within ± this of its mean, for each bin or one for all; 0 leaves
+      a bin's prior as it is. These bins are sampled.
+    type: str
+    default: ''
   calibration_mean:
     meaning: The prior mean of m, for each bin or one for all. The theory gains (1 + m_i)(1 + m_j).
     type: str
@@ -106,11 +133,31 @@ params:
     meaning: The prior standard deviation of m, for each bin or one for all; 0 fixes a bin.
     type: str
     default: ''
+  psf_file:
+    meaning: A .npz file with the PSF's correlations `sys1` and `sys2` at the angles `r`, as HSC's.
+    type: str
+    default: ''
+  psf_prior_file:
+    meaning: A .npz file with the `center` of their coefficients, and the `jacobian` to unit Gaussians.
+    type: str
+    default: ''
+  red_fraction:
+    meaning: f of each bin, for alignments with the amplitude A f (M / 10^13.5)^β, as KiDS-Legacy's.
+    type: str
+    default: ''
+  halo_mass_mean:
+    meaning: The prior mean of A, β and each bin's log10 M.
+    type: str
+    default: ''
+  halo_mass_covariance:
+    meaning: A text file with their prior covariance, which may be singular.
+    type: str
+    default: ''
   nuisances:
-    meaning: 'What to do with the priors on Δz and m: integrate over them in each sample, sample them,
-      fix the parameters at their means, or add them to the covariance once, which lowers S8 by about
-      0.1σ. A parameter in your values or priors file is always taken from there. One of: analytic, sampled,
-      fixed, covariance.'
+    meaning: 'What to do with the priors on Δz, m and the PSF: integrate over them in each sample, sample
+      them, fix the parameters at their means, or add them to the covariance once, which lowers S8 by
+      about 0.1σ. A Δz with a flat prior is sampled unless it is fixed. A parameter in your values or
+      priors file is always taken from there. One of: analytic, sampled, fixed, covariance.'
     type: str
     default: analytic
   alignment_slope:
@@ -121,8 +168,8 @@ params:
     default: preset
   alignment_model:
     meaning: 'nla, or tatt, which adds tidal torquing and density weighting. By default it is tatt if
-      your values file has its parameters, or the survey''s own analysis uses it. One of: preset, nla,
-      tatt.'
+      your values file has its parameters, or else the model of the survey''s own analysis. One of: preset,
+      nla, tatt.'
     type: str
     default: preset
   shared_alignments:

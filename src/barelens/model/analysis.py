@@ -354,7 +354,9 @@ class Analysis:
                 self.data.noise.whiten(self.data.noise.data),
                 chain.record["steps"]["survey"],
             )
-            if not np.allclose(np.array([white @ white, white.sum()]), survey["checks"][:2], 1e-3, 1e-2):
+            if not np.allclose(
+                np.array([white @ white, white.sum()]), survey["checks"][:2], 1e-3, 1e-2
+            ):
                 raise InputError(f"{chain.path} had other data; have its data files changed?")
             return
         check_likelihood(chain, "2pt", lambda: self.evaluate(values).log_likelihood + others, 0.1)
