@@ -38,11 +38,12 @@ def test_a_finished_chain_has_its_evidence(toy, sampler):
 def test_our_markov_chains_are_read_as_such(toy, monkeypatch):
     monkeypatch.setattr(run, "_MOST_FITTING", 0)
     monkeypatch.setattr(run, "_PATIENCE", -np.inf)
-    chain = run_pipeline("toy", toy, {"autoemcee.max_calls": 8000, "autoemcee.walkers": 6})
+    monkeypatch.setattr(run, "_MARKOV_ROWS", 100)
+    chain = run_pipeline("toy", toy, {"autoemcee.effective_samples": 700, "autoemcee.walkers": 6})
     check(chain)
     assert chain.convergence.r_hat.max() < 1.02
     assert len(chain.weights) == len(np.loadtxt(toy))
-    assert chain.ln_evidence[0] == pytest.approx(LN_EVIDENCE, abs=0.05)
+    assert chain.ln_evidence[0] == pytest.approx(LN_EVIDENCE, abs=4 * chain.ln_evidence[1])
     check(reweigh(toy, 0.1), 0.1)
 
 

@@ -97,7 +97,7 @@ def test_autoemcee_finds_and_weighs_a_peak_far_from_the_start(work, explore, sha
 
 def test_mpi_runs_from_a_cold_cache(work, monkeypatch):
     monkeypatch.setenv("BARELENS_CACHE", str(work / "cache"))
-    result = cosmosis(*words({"autoemcee.max_calls": 300, "fiducial.base": "taylor"}), ranks=2)
+    result = cosmosis(*words({"autoemcee.max_calls": 300}), ranks=2)
     assert result.returncode == 0, result.stderr
     assert len(read_chain(CHAIN).weights) >= 50
     assert len(list((work / "cache").glob("universe-*.npz"))) == 1

@@ -58,7 +58,7 @@ def test_every_pipeline_agrees_with_nautilus(work, pipeline):
 
 
 def test_the_second_peak_of_decade_is_found_with_its_weight(work):
-    """With NLA and Taylor's ΛCDM settings, 14% of the posterior has a negative A."""
+    """With NLA and Taylor's ΛCDM settings, 14% of the posterior has A below −1."""
     options, shares = {"survey.name": "decade_ngc", "survey.alignment_model": "nla"}, []
     for seed in range(20):
         chain = run_pipeline("taylor_direct", f"{seed}.txt", options | {"runtime.seed": seed})

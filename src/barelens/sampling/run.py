@@ -44,6 +44,8 @@ _MEMORY = 4
 """A fit uses the draws of this many of the latest proposals."""
 _MOST_FITTING = 4000
 """Calls for each parameter, and for four more, after which Markov chains take over."""
+_MARKOV_ROWS = 2400
+"""The smallest batch of Markov chains. Their burn-in is seven times as long."""
 
 
 class SamplerOptions(Options):
@@ -191,7 +193,7 @@ class Run:
         count, weights = self._options.walkers, np.exp((ln_weights - ln_weights.max()) / 2)
         archive = pool[self._rng.choice(len(pool), max(2000, count), p=weights / weights.sum())]
         walkers = Walkers(self.target, self._space, archive[:count], self._rng)
-        sweeps = max(20, 2400 // count)
+        sweeps = max(20, _MARKOV_ROWS // count)
         for length in (1, 2, 4):
             if not self.target.exhausted:
                 archive = walkers.advance(length * sweeps, proposal, archive.coordinates)[0]
