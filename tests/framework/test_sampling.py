@@ -100,7 +100,9 @@ def test_mpi_runs_from_a_cold_cache(work, monkeypatch):
     result = cosmosis(*words({"autoemcee.max_calls": 300}), ranks=2)
     assert result.returncode == 0, result.stderr
     assert len(read_chain(CHAIN).weights) >= 50
-    assert len(list((work / "cache").glob("universe-*.npz"))) == 1
+    entries, locks = ({p.stem for p in work.glob(f"cache/*.{end}")} for end in ("npz", "lock"))
+    assert entries
+    assert entries == locks  # No rank left a scratch file, or an entry unwritten.
 
 
 def test_the_command_gives_one_line_for_bad_input_and_runs_the_test_sampler(work):
