@@ -15,7 +15,7 @@ def test_convergence_follows_the_autocorrelation_time():
     assert state.autocorrelation == pytest.approx(19, rel=0.2)
     assert state.bulk_samples < state.tail_samples
     assert markov_convergence(chain.transpose(1, 0, 2).reshape(-1, 1, 1)).converged
-    assert "autocorrelation times" in markov_convergence(chain[:400]).problem
+    assert "autocorrelation times" in markov_convergence(chain[:300]).problem
     # A walker with the right mean and the wrong width, which only the rank-normalised R-hat sees.
     assert "disagree" in markov_convergence(chain * ([[10]] * 2 + [[1]] * 6)).problem
     chain[:, 0] += 10

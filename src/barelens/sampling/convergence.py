@@ -9,7 +9,8 @@ from scipy.special import ndtri
 from barelens.core.arrays import Array
 
 MIN_EFFECTIVE_SAMPLES = 400
-MIN_AUTOCORRELATION_TIMES = 30
+MIN_AUTOCORRELATION_TIMES = 20
+"""These times are ArviZ's, which count the walkers' disagreement and so exceed emcee's."""
 MAX_R_HAT = 1.1
 MAX_INDEPENDENT_R_HAT = 1.02
 MAX_PARETO_K = 0.7
@@ -66,7 +67,7 @@ def markov_convergence(kept: Array, *, independent: bool = False) -> Convergence
         problem = f"parts of the chain disagree: R-hat is {r_hat.max():.2f}, above {limit}"
     elif steps < MIN_AUTOCORRELATION_TIMES * tau.max():
         problem = (
-            f"the chain is {steps / tau.max():.0f} autocorrelation times long after burn-in, "
+            f"the chain is {int(steps / tau.max())} autocorrelation times long after burn-in, "
             f"and needs {MIN_AUTOCORRELATION_TIMES}"
         )
     else:
