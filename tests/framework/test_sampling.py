@@ -97,10 +97,12 @@ def test_autoemcee_finds_and_weighs_a_peak_far_from_the_start(work, explore, sha
 
 def test_mpi_runs_from_a_cold_cache(work, monkeypatch):
     monkeypatch.setenv("BARELENS_CACHE", str(work / "cache"))
-    result = cosmosis(*words({"autoemcee.max_calls": 300, "fiducial.base": "taylor"}), ranks=2)
+    result = cosmosis(*words({"autoemcee.max_calls": 300}), ranks=2)
     assert result.returncode == 0, result.stderr
     assert len(read_chain(CHAIN).weights) >= 50
-    assert len(list((work / "cache").glob("universe-*.npz"))) == 1
+    entries, locks = ({p.stem for p in work.glob(f"cache/*.{end}")} for end in ("npz", "lock"))
+    assert entries
+    assert entries == locks  # No rank left a scratch file, or an entry unwritten.
 
 
 def test_the_command_gives_one_line_for_bad_input_and_runs_the_test_sampler(work):
