@@ -109,9 +109,15 @@ params:
     type: real
     default: 1.0
   distance_modes:
-    meaning: The number of the field's principal components that are sampled.
+    meaning: The number of the field's principal components that are sampled. If it is not set, it rises
+      to as many as any BAO and supernovae can see.
     type: int
     default: 4
+  distance_z_max:
+    meaning: The redshift out to which they describe the field; by default `z_max`, or that of the farthest
+      BAO or supernova if it is higher.
+    type: real
+    default: ''
   ruler:
     meaning: 'With no compression, the length that has its fiducial value, and so fixes the unit of length:
       r(`ruler_redshift`), or the drag horizon, which is taken by itself beside a BAO likelihood. One

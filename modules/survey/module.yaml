@@ -12,8 +12,9 @@ explanation: Load the data, covariance and n(z), and set up the nuisance paramet
 params:
   name:
     meaning: 'A preset, or several independent ones to combine: cfhtlens, kids1000, kids1000_cosebis,
-      kids1000_bandpowers, kids_legacy, des_y1, des_y3, decade_ngc, hsc_y3, simulated, stage4. Any other
-      word names a section that has your own `data_file`, with its cuts and priors.'
+      kids1000_bandpowers, kids_legacy, des_y1, des_y3, decade_ngc, hsc_y3, simulated, stage4; the BAO
+      desi_dr2 and the supernovae union3. Any other word names a section that has your own `data_file`,
+      with its cuts and priors, or with `probe = bao` or `probe = supernovae`.'
     type: str
     default: simulated
   sections:

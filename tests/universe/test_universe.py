@@ -10,7 +10,7 @@ from barelens.universe.background import comoving_distance
 from barelens.universe.boltzmann import Camb, cached_universe
 from barelens.universe.convert import as_universe
 from barelens.universe.cosmology import Cosmology
-from barelens.universe.table import Box, build_table, checked_table
+from barelens.universe.table import Box, Whitened, build_table, checked_table
 from barelens.universe.universe import LN_K, Z
 from helpers import ccl_cosmology
 
@@ -86,7 +86,7 @@ def test_a_table_refuses_data_that_are_too_precise_for_it():
         def predict(universe):
             return np.exp(universe.ln_power - fiducial.ln_power)[SEEN].ravel()[::50] / precision
 
-        return checked_table(box, predict, predict(fiducial))
+        return checked_table(box, Whitened(predict, predict(fiducial)))
 
     assert check(0.01)[1] < 0.2
     with pytest.raises(InputError, match="narrow the ranges"):

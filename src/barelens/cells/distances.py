@@ -9,11 +9,13 @@ about cosmology, just as quoting k in h/Mpc does not.
 
 import numpy as np
 
-from barelens.cells.grid import Cells
+from barelens.cells.grid import Cells, stretched_distances
 from barelens.cells.options import CellOptions
 from barelens.cells.prior import matern
 from barelens.core.arrays import Array, midpoints, overlap
 from barelens.core.errors import InputError
+from barelens.lensing.grid import Grid
+from barelens.universe.distance_likelihood import UNCHANGED, Factors
 from barelens.universe.universe import Universe, redshift_matrix
 
 
@@ -41,6 +43,23 @@ def _ruler_length(options: CellOptions, universe: Universe) -> float:
     return universe.drag_horizon
 
 
+class StretchReader:
+    """Gives what an `Amplitudes.stretch` of dr/dz does to the distances at some redshifts `z`."""
+
+    def __init__(self, grid: Grid, z: Array) -> None:
+        self._grid, self._z, self._centres = grid, z, midpoints(grid.knots)
+
+    def __call__(self, universe: Universe, stretch: Array) -> Factors:
+        if not len(stretch):
+            return UNCHANGED
+        chi = self._grid.to_knots @ universe.distance
+        ratio = stretched_distances(chi, stretch)[1:] / chi[1:]
+        return Factors(
+            np.interp(self._z, self._grid.knots[1:], ratio),
+            np.interp(self._z, self._centres, stretch),
+        )
+
+
 class DistancePrior:
     """Takes the distance parameters to `Amplitudes.stretch`.
 
@@ -66,7 +85,7 @@ class DistancePrior:
     def _principal_components(self, options: CellOptions, knots: Array) -> Array:
         """Return the field's level, and then its shapes, as (1 + modes, intervals)."""
         x, shares = np.log1p(midpoints(knots)), self.ruler_shares
-        nodes = np.linspace(0, np.log1p(options.z_max), 60)
+        nodes = np.linspace(0, np.log1p(options.distance_z_max or options.z_max), 60)
 
         def covariance(first: Array, second: Array) -> Array:
             return options.distance_sigma**2 * matern(
@@ -82,6 +101,11 @@ class DistancePrior:
         kept = slice(-1, -1 - options.distance_modes, -1)
         vectors = vectors[:, kept] * np.sign(vectors[-1, kept]) / np.sqrt(values[kept])
         return np.vstack([np.full(len(x), np.sqrt(level)), (about_level[len(nodes) :] @ vectors).T])
+
+    @property
+    def shapes(self) -> Array:
+        """(names, intervals): the change of `stretch` with each parameter, before any ruler."""
+        return self._basis
 
     def stretch(self, parameters: Array) -> Array:
         """Return (..., intervals) for `parameters` (..., names); empty if distances are fixed."""

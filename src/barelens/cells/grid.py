@@ -133,6 +133,15 @@ class Cells:
         stretch = self.distance_shares @ distance if len(distance) else distance
         return Amplitudes(vector[0], stretch, vector[self.geometry.power])
 
+    def distance_means(self, stretch: Array, chi: Array) -> Array:
+        """Return the mean (rows, cells) of `stretch` (rows, intervals) over χ at the knots."""
+        if not stretch.size:
+            return stretch
+        step = 1 + self.comoving
+        nominal = self.grid.knots[:-1:step] < self.geometry.z_max
+        weights = self.distance_shares * (np.diff(chi[::step]) * nominal)[:, None]
+        return np.asarray(stretch @ weights / weights.sum(axis=0))
+
     def lightcone(self, base: Sightline, amplitudes: Amplitudes) -> Lightcone:
         """Return the lightcone of `base` with these amplitudes."""
         if not len(amplitudes.stretch):

@@ -7,7 +7,10 @@ from pydantic import Field, PositiveFloat, model_validator
 from barelens.cells.compression import Compression, adaptive, principal_components
 from barelens.cells.grid import CellGeometry
 from barelens.core.arrays import Array
+from barelens.core.errors import InputError
 from barelens.core.options import AnyCase, Numbers
+
+MAX_DISTANCE_MODES = 20
 
 _ONLY_WITH = {
     "none": {
@@ -59,8 +62,12 @@ class CellOptions(CellGeometry):
     """The standard deviation of that field, or of each independent cell."""
     distance_length: PositiveFloat = 1.0
     """The field's correlation length in ln(1 + z)."""
-    distance_modes: int = Field(4, ge=1, le=20)
-    """The number of the field's principal components that are sampled."""
+    distance_modes: int = Field(4, ge=1, le=MAX_DISTANCE_MODES)
+    """The number of the field's principal components that are sampled. If it is not set, it rises
+    to as many as any BAO and supernovae can see."""
+    distance_z_max: float | None = Field(None, gt=0, le=10)
+    """The redshift out to which they describe the field; by default `z_max`, or that of the
+    farthest BAO or supernova if it is higher."""
     ruler: Annotated[Literal["distance", "drag_horizon", "none"], AnyCase] = "distance"
     """With no compression, the length that has its fiducial value, and so fixes the unit of length:
     r(`ruler_redshift`), or the drag horizon, which is taken by itself beside a BAO likelihood."""
@@ -104,7 +111,8 @@ class CellOptions(CellGeometry):
             for name in names
         }
         if not self.is_smooth:
-            idle = dict.fromkeys(("distance_length", "distance_modes"), "these distances") | idle
+            smooth = "distance_length", "distance_modes", "distance_z_max"
+            idle = dict.fromkeys(smooth, "these distances") | idle
         return idle
 
     @property
@@ -118,6 +126,25 @@ class CellOptions(CellGeometry):
         """The `ruler` in force. Flat priors and the paper's kind of distance cell have none."""
         moves_sources = self.distance_cells and self.distance_kind == "comoving"
         return "none" if self.compression != "none" or moves_sources else self.ruler
+
+    def refuse_power_options(self) -> None:
+        """Stop at an option that only shear data would give an effect."""
+        for name in self.model_dump(exclude_defaults=True):
+            if not name.startswith(("distance_", "ruler", "z_max")):
+                raise InputError(f"[cells] {name} has no effect without shear data")
+        if not self.distance_cells:
+            raise InputError("[cells] distance_cells = 0 leaves nothing to fit without shear data")
+
+    def on_drag_horizon(self, bao: str) -> Self:
+        """Return these options with the ruler that the BAO likelihood of this name implies.
+
+        A second fixed length would claim that r(z)/r_d is known.
+        """
+        if "ruler" in self.model_fields_set and self.ruler != "drag_horizon":
+            raise InputError(
+                f"[cells] ruler = {self.ruler}, but {bao} makes the drag horizon the ruler"
+            )
+        return self.model_copy(update={"ruler": "drag_horizon"})
 
     def compress(self, fisher: Array) -> Compression:
         """Return the adaptive grid or the principal components of a Fisher matrix."""

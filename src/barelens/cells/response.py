@@ -99,17 +99,6 @@ class AmplitudeModel:
         nla = Alignment(float(physical_alignment(a_ia, self.fiducial_alignment)))
         return self.base or (nla,) * len(self.two_point.observables.tracers)
 
-    def distance_cells(self, stretch: Array) -> Array:
-        """Return the mean of `stretch` (rows, intervals) in each distance cell, (rows, cells)."""
-        if not stretch.size:
-            return stretch
-        step = 1 + self.cells.comoving
-        nominal = self.cells.grid.knots[:-1:step] < self.cells.geometry.z_max
-        weights = (
-            self.cells.distance_shares * (np.diff(self.fiducial.chi[::step]) * nominal)[:, None]
-        )
-        return np.asarray(stretch @ weights / weights.sum(axis=0))
-
     def prediction(self, amplitudes: Array) -> Prediction:
         """Return the data points, and their response to the nuisances."""
         cone = self.cells.lightcone(self.fiducial, self.cells.amplitudes(amplitudes))

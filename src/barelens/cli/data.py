@@ -3,11 +3,13 @@
 import argparse
 
 from barelens.core.errors import InputError, suggest
+from barelens.survey.distances import DISTANCE_PRESETS
 from barelens.survey.download import PUBLIC_FILES, local_file, public_file
 from barelens.survey.presets import MOCKS, PRESETS
 
 _FILES: dict[str, list[str]] = {
     **{name: preset.files for name, preset in PRESETS.items()},
+    **{name: preset.files for name, preset in DISTANCE_PRESETS.items()},
     "decals_planck": [file for file in PUBLIC_FILES if file.startswith("decals_planck/")],
 }
 

@@ -64,6 +64,8 @@ def run(arguments: Namespace) -> None:
         dict(arguments.alignment),
     )
     options = DataOptions.parse(survey_settings(arguments.survey), "--survey")
+    for name in options.distance_names:
+        raise InputError(f"--survey {name} holds distances, and only shear is simulated")
     if options.nz_section:
         raise InputError("--survey nz_section needs a pipeline; give nz_file")
     for name in options.model_fields_set & {"nuisances", "shared_alignments", "sellentin"}:

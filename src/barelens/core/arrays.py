@@ -17,6 +17,16 @@ def midpoints(edges: Array) -> Array:
     return (edges[1:] + edges[:-1]) / 2
 
 
+def random_weights(size: int) -> Array:
+    """Return (2, size) numbers that look random, and are the same on every machine."""
+    return np.random.RandomState(0).uniform(-1, 1, (2, size))  # This stream never changes.
+
+
+def random_sums(values: Array) -> Array:
+    """Return two numbers that change whenever `values` do, by more than rounding."""
+    return random_weights(values.size) @ values.ravel()
+
+
 def spline_matrix(nodes: Array, points: Array, *, degree: int = 3) -> Array:
     """Return the matrix (points, nodes) that interpolates values at `nodes` to `points`."""
     return np.asarray(make_interp_spline(nodes, np.eye(len(nodes)), k=degree)(points))

@@ -67,14 +67,17 @@ def unit_of(name: str) -> str:
     return match[1].strip() if (match := re.search(r"[(\[]([^(\[]*)[)\]]$", name)) else ""
 
 
-def read_table(path: Path | str, roles: Roles | None = None) -> Table:
-    """Read a text, ECSV or ``.npy`` table. `roles` help to tell its header from other lines."""
+def read_table(path: Path | str, roles: Roles | None = None, *, spare: str = "") -> Table:
+    """Read a text, ECSV or ``.npy`` table. `roles` help to tell its header from other lines.
+
+    A text's header may end in the name `spare` and have no column for it.
+    """
     check_file(path := Path(path), MAX_BYTES)
     if path.suffix.lower() == ".npy":
         if (values := read_array(path)).ndim > 2 or not values.size:
             raise InputError(f"{path} has shape {values.shape}, but should be a vector or a table")
         return Table(path, list(np.atleast_2d(values.T)))
-    return Table(path, *parse_text(path, lambda name: bool(role_of(name, roles or {}))))
+    return Table(path, *parse_text(path, lambda name: bool(role_of(name, roles or {})), spare))
 
 
 def read_array(path: Path | str) -> Array:

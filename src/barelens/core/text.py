@@ -24,7 +24,9 @@ _Heading = tuple[int, bool, int, list[str]]
 """A line above the rows: its count of known names, whether it has no #, its number and words."""
 
 
-def parse_text(path: Path, is_name: Callable[[str], bool]) -> tuple[list[Any], list[str], str]:
+def parse_text(
+    path: Path, is_name: Callable[[str], bool], spare: str = ""
+) -> tuple[list[Any], list[str], str]:
     """Return a table's columns, their names if it has a header, and the text above its rows."""
     text = path.read_text("utf-8-sig", errors="replace").replace("\xa0", " ").split("\n")
     if any("\0" in line for line in text):
@@ -74,6 +76,9 @@ def parse_text(path: Path, is_name: Callable[[str], bool]) -> tuple[list[Any], l
             raise _fault(path, start, lines, "may be pandas' header or a row; a row needs 0.0")
         headings = [(0, True, start, _cells(body.pop(start), mark))]
     columns, width = _columns(path, body, mark)
+    for *_, words in headings:
+        if spare and words[len(columns) :] == [spare]:
+            words.pop()
     names = _header(path, headings, columns, width)
     padded = names + [""] * len(columns)
     keep = [i for i, c in enumerate(columns) if padded[i] or has_numbers(c) or (c != "").all()]
@@ -167,6 +172,8 @@ def _numeric(line: str, mark: str) -> list[bool]:
 def _names(line: str, mark: str) -> list[str]:
     line = re.sub(r"^ *[#%!]+\s*|\s#\s.*", "", line)
     line = re.sub(r"(?i)^(columns?|cols|fields|format|header)[a-z ]*[:=]\s*", "", line)
+    if re.fullmatch(r"(\[[^\]]*\] *)+", line):  # Every name is in brackets, and may hold spaces.
+        return re.findall(r"\[[^\]]*\]", line)
     words = re.findall(r'"[^"]*"|[Bb]in \d+\b|\w[^\s,;]*\s[(\[][^)\]]*[)\]]|[^\s,;]+', line)
     return _cells(line, mark) if mark != " " and mark in line else [w.strip('"') for w in words]
 

@@ -24,15 +24,17 @@ from barelens.model.parameters import (
     SMOOTHNESS,
     Parameters,
 )
+from barelens.survey.options import SurveyOptions
 
 MODULE_START = "MODULE-START"
 
-_PROJECTION = "amplitude_cells", "limber", "intrinsic_alignment", "export", "correlation"
+SHEAR_MODULES = "limber", "intrinsic_alignment", "export", "correlation", "two_point_likelihood"
+_PROJECTION = "amplitude_cells", "distance_likelihood", *SHEAR_MODULES[:-1]
 _BEFORE = {
     "survey": _PROJECTION,
     "fiducial": (*_PROJECTION, "release_likelihood"),
     "cosmology": (*_PROJECTION, "release_likelihood", "lensing_ratio"),
-    "amplitude_cells": ("limber",),
+    "amplitude_cells": ("distance_likelihood", "limber"),
     "limber": ("intrinsic_alignment", "export", "correlation"),
     "intrinsic_alignment": ("export", "correlation"),
     "correlation": ("two_point_likelihood",),
@@ -84,6 +86,15 @@ def refuse_bad_order(names: list[str]) -> None:
         raise InputError("[pipeline] modules: lensing_ratio needs ratio_likelihood after it")
     if {"fiducial", "cosmology"} <= set(names) and "amplitude_cells" not in names:
         raise InputError("[pipeline] modules: cosmology replaces fiducial, so remove one of them")
+
+
+def refuse_unread_distances(survey: SurveyOptions, names: list[str]) -> None:
+    """Stop where BAO or supernovae are named, and no module would compare anything with them."""
+    if survey.distance_names and "distance_likelihood" not in names:
+        raise InputError(
+            f"[pipeline] modules: {survey.distance_names[0]} needs distance_likelihood; put it "
+            "before limber, or take the pipelines of `barelens init`"
+        )
 
 
 def refuse_unread_options(ini: Any, modules: Sequence[Any], steps: Sequence[Any]) -> None:
@@ -198,9 +209,11 @@ def refuse_lost_work(
     """Stop where another project's module, or a parameter beside it, would have no effect."""
     integrated = cells is not None and cells.compression == "none"
     hint = "; with [cells] compression = none the cells are integrated out, so choose adaptive"
-    watched = (
+    watched: tuple[str, ...] = (
         _MUST_TAKE_EFFECT if {"limber", "release_likelihood"} & set(ours) else ("distances/d_?",)
     )
+    if "distance_likelihood" in ours:
+        watched += tuple(f"distances/{name}" for name in ("h", "mu", "rs_zdrag"))
     for module in accesses.foreign:
         written = accesses.entries(module, watched, wrote=True)
         for section in sorted({entry.partition("/")[0] for entry in written}):

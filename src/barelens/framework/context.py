@@ -21,9 +21,11 @@ from barelens.framework.datablock import Exchange, read_redshifts
 from barelens.framework.internals import Block
 from barelens.framework.output import protect_output
 from barelens.framework.spectra import SpectraOptions, StandardSpectra
+from barelens.lensing.grid import Grid
 from barelens.model.analysis import Analysis
 from barelens.model.cosmology import CosmologyModel
 from barelens.model.data import load_data
+from barelens.model.distances import Distances
 from barelens.model.parameters import CALIBRATION, SHIFTS, Key, RejectedError
 from barelens.universe.cosmology import Fiducial
 
@@ -107,12 +109,25 @@ class Context:
                     raise
                 del values[key]
 
+    def lacks_data_for(self, name: str) -> bool:
+        """Return whether one of our modules serves a probe of which [survey] names no data."""
+        survey, given = self.options("survey"), self._given
+        if name == "distance_likelihood":
+            return bool(survey) and not (given.distances if given else survey.distance_names)
+        if name not in checks.SHEAR_MODULES or not survey:
+            return False
+        if (lacks := not (given or survey).has_shear) and name == "export":
+            raise InputError("export has no spectra to write, as [survey] names no shear data")
+        return lacks
+
     def add(self, step: Any) -> None:
         """Take a step that has its options."""
         module = internals.being_set_up()[1]
         if step.name in self.steps:
             raise InputError(f"[pipeline] modules: {step.name} can run only once")
-        self.steps[step.name] = self._step_of[module] = step
+        self._step_of[module] = step
+        if not step.is_idle:
+            self.steps[step.name] = step
         if module is self.pipeline.modules[-1]:
             self._finish()
 
@@ -132,10 +147,11 @@ class Context:
         options, survey = self.options("survey"), self.steps["survey"]
         return self._given or self._assemble(
             load_data(options, lambda section: read_redshifts(self.trial(until=survey), section)),
+            Distances.load(options, Grid(options.resolution)),
             self.options("amplitude_cells"),
         )
 
-    def _assemble(self, vector: Any, cells: Any) -> Analysis:
+    def _assemble(self, vector: Any, distances: Any, cells: Any) -> Analysis:
         return Analysis.assemble(
             self.options("survey"),
             vector,
@@ -143,6 +159,7 @@ class Context:
             cells,
             self.options("fiducial") or Fiducial(),
             self.cosmology,
+            distances=distances,
             aligned="intrinsic_alignment" in self.steps,
             external=not self.steps.keys() & {"fiducial", "cosmology"},
         )
@@ -187,7 +204,7 @@ class Context:
                     checks.run_if_able(module, block)
             elif step is until:
                 break
-            elif ours:
+            elif ours and not step.is_idle:
                 try:
                     step.run(block)
                 except RejectedError as error:
@@ -209,6 +226,8 @@ class Context:
             self._given.parameters if self._given else internals.users_parameters(self.pipeline)
         )
         checks.refuse_bad_order(list(self.steps))
+        if survey := self.options("survey"):
+            checks.refuse_unread_distances(survey, list(self.steps))
         checks.refuse_unread_options(self.ini, self.pipeline.modules, list(self.steps.values()))
         block, accesses = self._prepare()
         if self.foreign:
@@ -258,16 +277,9 @@ class Context:
             self.applied_elsewhere.add(CALIBRATION)
         cells = self.options("amplitude_cells")
         bao = cells and accesses.foreign_doing(reads="distances/rs_zdrag", writes="likelihoods")
-        # A second fixed length would claim that r(z)/r_d is known.
         if bao and cells.fixed_length == "distance" and self.analysis.on_fiducial:
-            if "ruler" in cells.model_fields_set:
-                raise InputError(
-                    f"[cells] ruler = distance, but {bao} makes the drag horizon the ruler"
-                )
-            cells = self.steps["amplitude_cells"].options = cells.model_copy(
-                update={"ruler": "drag_horizon"}
-            )
-            self.analysis = self._assemble(self.analysis.data.vector, cells)
+            cells = self.steps["amplitude_cells"].options = cells.on_drag_horizon(bao)
+            self.analysis = self._assemble(self.analysis.vector, self.analysis.distances, cells)
             self.messages.clear()
             vars(self).pop("standard_spectra", None)
             return True

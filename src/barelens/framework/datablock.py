@@ -131,6 +131,12 @@ class Exchange:
         if universe.drag_horizon > 0 and not block.has_value("distances", "rs_zdrag"):
             block["distances", "rs_zdrag"] = universe.drag_horizon
 
+    def with_drag_horizon(self, block: Block, universe: Universe) -> Universe:
+        """Return `universe` with the standard section's drag horizon, whoever wrote that."""
+        if self.is_open and block.has_value("distances", "rs_zdrag"):
+            return replace(universe, drag_horizon=float(block["distances", "rs_zdrag"]))
+        return universe
+
     def _put_table(self, block: Block, name: str, *arrays: Array) -> None:
         section, *keys = _TABLES[name]
         named = [item for pair in zip(keys, arrays, strict=True) for item in pair]
@@ -174,7 +180,7 @@ class Exchange:
                 check(name, *now[:-1])
             changes: dict[str, Any] = {name: table}
             universe = replace(universe, **changes)
-        if self.is_open:
+        if self.is_open and tables != ("distance",):  # Only a whole universe can be packed.
             put(block, OURS, "universe", universe.checked().pack())
         return universe
 

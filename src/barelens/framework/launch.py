@@ -70,8 +70,8 @@ def run_analysis(analysis: Analysis, output: Path, options: Settings = None) -> 
     ini = Inifile(str(folder / "pipelines/common.ini"))
     for section in (name for name in ini.sections() if ini.has_option(name, "file")):
         ini.set(section, "file", str(folder / ini.get(section, "file")).replace("%", "%%"))
-    modules = "survey fiducial amplitude_cells limber intrinsic_alignment correlation"
-    modules += " two_point_likelihood"
+    modules = "survey fiducial amplitude_cells distance_likelihood limber intrinsic_alignment"
+    modules += " correlation two_point_likelihood"
     overrides |= {
         ("pipeline", "modules"): modules,
         ("output", "filename"): str(output).replace("%", "%%"),

@@ -41,6 +41,8 @@ class Step(Generic[OptionsT]):
 
     def __init__(self, options: OptionsT, context: Context) -> None:
         self.options, self.context = options, context
+        self.is_idle = context.lacks_data_for(self.name)
+        """Such a module is left out, so that one pipeline serves any mix of probes."""
 
     def prepare(self) -> None:
         """Do what no sample changes. By now every module has its options."""
@@ -81,6 +83,8 @@ class Step(Generic[OptionsT]):
 
 def execute(block: Block, step: Step[Any]) -> int:
     """CosmoSIS's ``execute``. It would take any exception for a rejected sample, and go on."""
+    if step.is_idle:
+        return 0
     try:
         step.run(block)
     except RejectedError:

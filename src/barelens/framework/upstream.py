@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 
@@ -28,18 +29,26 @@ class Upstream:
     """
 
     def __init__(
-        self, context: Context, depth: float, predict: Callable[[Universe], Array]
+        self, context: Context, depth: float, predict: Callable[[Universe], Array] | None
     ) -> None:
         self._exchange, self._depth, self._predict = context.exchange, depth, predict
         cosmology = context.options("cosmology")
         if cosmology and cosmology.distances_only and not context.foreign:
             raise InputError(
-                "[cosmology] distances_only gives no P(k, z), which this pipeline needs"
+                "[cosmology] distances_only gives no P(k, z) or drag horizon, and serves only "
+                "lensing_ratio; remove it"
             )
         self._is_fiducial = "fiducial" in context.steps and not (
             cosmology or context.exchange.is_open
         )
         self._error = lru_cache(16)(self._extrapolation_error)
+
+    @classmethod
+    def of_survey(cls, context: Context) -> Self:
+        """Return the reader for the data of [survey]."""
+        analysis = context.analysis
+        predict = analysis.whitened().predict if analysis.has_shear else None
+        return cls(context, analysis.depth, predict)
 
     def universe(self, block: Block, *tables: str) -> Universe | None:
         """Return the universe with any changes to these tables; None if it is just the fiducial."""
@@ -53,9 +62,9 @@ class Upstream:
         if name != "ln_linear" and z.max() < self._depth:
             raise InputError(
                 f"the model's P(k, z), distances or growth stop at z = {z.max():.3g}, short of the "
-                f"sources; extend them to z = {self._depth:.3g}"
+                f"data; extend them to z = {self._depth:.3g}"
             )
-        if name != "ln_power" or k_h is None:
+        if name != "ln_power" or k_h is None or not self._predict:
             return
         # With Planck's h, so that the answer does not depend on the sample.
         ends = np.log(np.array([k_h.min(), k_h.max()]) * PLANCK_PRIMARY.h0)
@@ -71,6 +80,7 @@ class Upstream:
         cut = replace(
             whole, ln_power=resample_in_k(np.exp(LN_K[kept]), np.exp(whole.ln_power[:, kept]))
         )
+        assert self._predict
         return float(np.sum((self._predict(cut) - self._predict(whole)) ** 2))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from barelens.cells.compression import Compression, information_kept
 from barelens.cells.distances import DistancePrior
-from barelens.cells.grid import Amplitudes, alignment_amplitude, physical_alignment
+from barelens.cells.grid import Amplitudes, Cells, alignment_amplitude, physical_alignment
 from barelens.cells.marginal import MarginalLikelihood
 from barelens.cells.options import CellOptions
 from barelens.cells.prior import Smoothness
@@ -25,6 +25,7 @@ from barelens.model.parameters import (
     Values,
     values_of,
 )
+from barelens.universe.universe import Universe
 
 LARGEST = 3.0
 """Every amplitude but a_ia has a flat prior up to this."""
@@ -56,7 +57,30 @@ class CellSample(NamedTuple):
     """False if principal components would take a cell out of its range."""
 
 
-class FullGrid:
+class DistanceCells:
+    """The distances under their Gaussian prior. Without shear data, these are all the cells."""
+
+    def __init__(
+        self, options: CellOptions, cells: Cells, fiducial: Universe, parameters: Parameters
+    ) -> None:
+        self.distances = DistancePrior(options, cells, fiducial)
+        for name in self.distances.names:
+            if options.is_smooth:
+                parameters.add(AMPLITUDES, name, -5.0, 0.0, 5.0, Prior(0.0, 1.0))
+            else:
+                prior = Prior(1.0, options.distance_sigma)
+                parameters.add(AMPLITUDES, name, SMALLEST_DISTANCE, 1.0, LARGEST, prior)
+
+    def _distances(self, values: Values) -> Array:
+        return np.array([values(AMPLITUDES, name, np.nan) for name in self.distances.names])
+
+    def read(self, values: Values) -> CellSample:
+        """Return the cells of a sample."""
+        stretch = self.distances.stretch(self._distances(values))
+        return CellSample(Amplitudes(stretch=stretch), np.nan)
+
+
+class FullGrid(DistanceCells):
     """Every cell is kept. The power cells are integrated out, so they are no parameters."""
 
     def __init__(
@@ -67,13 +91,7 @@ class FullGrid:
         if "a_ia" not in absent:
             low, high = _limits(options, model.fiducial_alignment)
             parameters.add(AMPLITUDES, "a_ia", low[1], 1.0, high[1])
-        self.distances = DistancePrior(options, model.cells, model.universe)
-        for name in self.distances.names:
-            if options.is_smooth:
-                parameters.add(AMPLITUDES, name, -5.0, 0.0, 5.0, Prior(0.0, 1.0))
-            else:
-                prior = Prior(1.0, options.distance_sigma)
-                parameters.add(AMPLITUDES, name, SMALLEST_DISTANCE, 1.0, LARGEST, prior)
+        super().__init__(options, model.cells, model.universe, parameters)
 
         ranges = dict(RESIDUAL_HYPERPRIORS if "a_g" in absent else HYPERPRIORS)
         idle = {"k_length": options.k_cells == 1, "z_length": options.z_cells == 1}
@@ -85,9 +103,6 @@ class FullGrid:
             low, high = np.log(options.k_edges[[0, -2]])
             parameters.add(SMOOTHNESS, "ln_k_onset", low - 1, (low + high) / 2, max(high, low + 1))
             self._inferred.append("k_onset")
-
-    def _distances(self, values: Values) -> Array:
-        return np.array([values(AMPLITUDES, name, np.nan) for name in self.distances.names])
 
     def counterweight(self, marginal: MarginalLikelihood) -> Callable[[Values], float]:
         """Return the term of ln L that keeps the cells' prior volume from pulling on the distances.
@@ -119,9 +134,8 @@ class FullGrid:
 
     def read(self, values: Values) -> CellSample:
         """Return the cells of a sample."""
-        distances = self._distances(values)
         alignment = physical_alignment(values(AMPLITUDES, "a_ia", 1.0), self._fiducial_alignment)
-        return CellSample(Amplitudes(stretch=self.distances.stretch(distances)), float(alignment))
+        return CellSample(super().read(values).amplitudes, float(alignment))
 
     def smoothness(self, values: Values) -> Smoothness:
         """Return the hyperparameters of a sample."""

@@ -18,7 +18,7 @@ from barelens.universe.background import (
 )
 from barelens.universe.boltzmann import BoltzmannError, Camb
 from barelens.universe.cosmology import AMPLITUDES, NEEDS_FEEDBACK, Cosmology, Nonlinear
-from barelens.universe.table import Box, checked_table
+from barelens.universe.table import Box, Whitened, checked_table
 from barelens.universe.universe import Universe, Z
 
 SECTIONS = {name: COSMOLOGY for name in Cosmology.model_fields if name != "nonlinear"}
@@ -80,9 +80,9 @@ class CosmologyModel:
     def _parse(self, numbers: Mapping[str, Any]) -> Cosmology:
         return Cosmology.parse({**numbers, "nonlinear": self.options.nonlinear}, f"[{COSMOLOGY}]")
 
-    def use_table(self, predict: Callable[[Universe], Array], data: Array) -> float:
+    def use_table(self, *probes: Whitened) -> float:
         """Interpolate from now on, and return the table's error. See `checked_table`."""
-        self._compute, error = checked_table(self._box, predict, data)
+        self._compute, error = checked_table(self._box, *probes)
         return error
 
     def read(self, values: Values) -> Cosmology:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from barelens.core.arrays import Array
+from barelens.core.arrays import random_sums, random_weights
 from barelens.core.errors import InputError
 from barelens.core.gaussian import Gaussian, hartlap_factor
 from barelens.lensing.data_vector import SUFFIX, DataVector
@@ -23,11 +23,14 @@ from barelens.survey.survey import NuisancePrior, RedshiftDistribution
 
 def load_data(
     options: DataOptions, redshifts: Callable[[str], Sequence[RedshiftDistribution]] | None = None
-) -> DataVector:
-    """Return the data that `options` describe. `redshifts` gives the n(z) of an `nz_section`."""
+) -> DataVector | None:
+    """Return any shear data in `options`. `redshifts` gives the n(z) of an `nz_section`."""
+    if not options.has_shear:
+        return None
     if options.data_file and options.data_file.name.endswith(SUFFIX):
         for name in {*SurveyOptions.model_fields, "resolution"} - {
             "name",
+            "sections",
             "data_file",
             "sellentin",
         }:
@@ -130,7 +133,7 @@ class Measurement:
         inputs = {
             "data": vector.values / sigma,
             "errors": np.log(sigma / sigma[0]),
-            "correlations": vector.covariance @ (_random(len(sigma))[0] / sigma) / sigma,
+            "correlations": vector.covariance @ (random_weights(len(sigma))[0] / sigma) / sigma,
             "bin labels": observables.bins,
             "angles or windows": observables.windows @ (1e-6 / (1 + ell)) / sigma,
             "n(z)": self.model.galaxies.shares().cumsum(axis=1),
@@ -140,8 +143,4 @@ class Measurement:
         if masses := [tracer.masses for tracer in observables.tracers if tracer.masses]:
             numbers = [np.ravel(np.array(part)) for each in masses for part in each.values()]
             inputs["priors on halo masses"] = np.concatenate(numbers)
-        return {name: (_random(x.size) @ x.ravel()).tolist() for name, x in inputs.items()}
-
-
-def _random(size: int) -> Array:
-    return np.random.RandomState(0).uniform(-1, 1, (2, size))  # This stream never changes.
+        return {name: random_sums(x).tolist() for name, x in inputs.items()}

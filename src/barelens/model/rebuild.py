@@ -1,6 +1,6 @@
 """What is common to setting any model up again from the record in a chain's header."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, chdir
 from pathlib import Path
 
@@ -24,11 +24,13 @@ def cosmology_of(chain: Chain, parameters: Parameters) -> CosmologyModel | None:
     return CosmologyModel(options, parameters, step.get("derived"))
 
 
-def check_likelihood(chain: Chain, name: str, now: Callable[[], float], tolerance: float) -> None:
-    """Refuse a model that does not give the chain's likelihood `name` at its best row."""
+def check_likelihood(
+    chain: Chain, names: Sequence[str], now: Callable[[], float], tolerance: float
+) -> None:
+    """Refuse a model that does not give the chain's sum of these likelihoods at its best row."""
     columns, row, foreign = chain.columns, chain.best, ", ".join(chain.record["foreign_modules"])
-    if (column := columns.get(f"likelihoods--{name}_like")) is not None:
-        then = column[row]
+    if columns.keys() >= (keys := {f"likelihoods--{name}_like" for name in names}):
+        then = sum(columns[key][row] for key in keys)
     elif foreign:
         raise InputError(f"{chain.path} used {foreign}, which barelens does not rerun")
     elif {"post", "prior"} <= columns.keys():

@@ -1,16 +1,17 @@
 """The fit of a model to a release."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from barelens.core.arrays import Array
+import numpy as np
+
 from barelens.lensing.alignment import Alignment
 from barelens.model.alignments import AlignmentDefaults, alignment_models
 from barelens.model.options import AlignmentChoice
 from barelens.model.parameters import Parameters, Values
 from barelens.release.likelihood import Fit
 from barelens.release.release import LikelihoodOptions, Release
+from barelens.universe.table import Whitened
 from barelens.universe.universe import Universe
 
 
@@ -53,21 +54,27 @@ class SecondStage:
     def size(self) -> int:
         """The number of terms in χ²."""
         gaussian = self.release.gaussian if self.options.likelihood == "gaussian" else None
-        return len(gaussian.mean) if gaussian else self.release.response.size
+        distances: int = self.survey.get("distances", 0)
+        return len(gaussian.mean) if gaussian else self.release.response.size + distances
 
     def fit(self, universe: Universe, values: Values) -> Fit:
         """Compare a sample, and its `universe`, with the release."""
         alignments = [each.read(values) if each else Alignment() for each in self.alignment_models]
         return self.release.fit(universe, alignments, self.options)
 
-    def whitened(self) -> tuple[Callable[[Universe], Array], Array]:
-        """Return a function that predicts the whitened data without alignments, and those data."""
+    def whitened(self) -> Whitened:
+        """Return the shear data, and their prediction without alignments."""
         response, none = self.release.response, [Alignment()] * len(self.alignment_models)
         data = response.data
-        return lambda universe: data + response.fit(universe, none).excess, data
+        return Whitened(lambda universe: data + response.fit(universe, none).excess, data)
+
+    def probes(self) -> list[Whitened]:
+        """Return all that a cosmology's table must predict."""
+        distances = self.release.distances
+        return [self.whitened(), *([distances.whitened()] if distances else [])]
 
     def record(self) -> dict[str, Any]:
         """Return what a chain's header says of the release."""
-        data = self.release.response.data
+        data = np.concatenate([probe.data for probe in self.probes()])
         described = {key: self.survey[key] for key in ("name", "simulated", "credit")}
         return {**described, "checks": [data @ data, data.sum()]}

@@ -17,6 +17,7 @@ from barelens.lensing.data_vector import Observables
 from barelens.lensing.flat_shifts import fit_flat_shifts
 from barelens.lensing.lightcone import Sightline
 from barelens.lensing.two_point import Alignments, TwoPointModel
+from barelens.universe.distance_likelihood import DistanceLikelihood
 from barelens.universe.universe import LN_K, Universe
 
 MAX_MODES = 250
@@ -35,6 +36,16 @@ class Fit(NamedTuple):
     """The theory less the data, in combinations that have unit covariance."""
     changes: Array
     """(nuisances, combinations): the ways in which it was free to move, each by ±1."""
+
+    def with_distances(self, distances: DistanceLikelihood, universe: Universe) -> "Fit":
+        """Return the fit of the same `universe` to independent BAO and supernovae as well."""
+        chi2 = distances.chi2(theory := distances.predict(universe))
+        return Fit(
+            self.log_likelihood - chi2 / 2,
+            self.chi2 + chi2,
+            np.append(self.excess, theory - distances.data),
+            np.pad(self.changes, ((0, 0), (0, len(theory)))),
+        )
 
 
 class DataLikelihood:

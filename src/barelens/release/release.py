@@ -14,12 +14,12 @@ from barelens.core.archives import read_archive, write_archive
 from barelens.core.errors import InputError, suggest
 from barelens.core.options import AnyCase, Options
 from barelens.lensing.alignment import PARAMETERS, Alignment
-from barelens.lensing.data_vector import DataVector
 from barelens.lensing.two_point import Alignments
 from barelens.release.gaussian import ChainGaussian
 from barelens.release.likelihood import DataLikelihood, Fit
 from barelens.release.polynomial import PolynomialLikelihood
 from barelens.universe.convert import as_universe
+from barelens.universe.distance_likelihood import DistanceLikelihood
 from barelens.universe.universe import Universe
 
 FORMAT_NAME, FORMAT_VERSION = "barelens release", 3
@@ -62,6 +62,8 @@ class Release:
     response: DataLikelihood | PolynomialLikelihood
     gaussian: ChainGaussian | None = None
     """Only in the release of a chain whose power cells were sampled."""
+    distances: DistanceLikelihood | None = None
+    """Any BAO and supernovae, whose ln L is added to that of the shear."""
 
     def log_likelihood(
         self,
@@ -96,7 +98,8 @@ class Release:
         if not exact and any(each.by_bin for each in alignments):
             raise InputError("alignments by bin need likelihood = response, and format 3")
         if options.likelihood == "response":
-            return self.response.fit(universe, alignments, options.k_max)
+            fit = self.response.fit(universe, alignments, options.k_max)
+            return fit.with_distances(self.distances, universe) if self.distances else fit
         if any(each.has_loops for each in alignments):
             raise InputError("TATT alignments need likelihood = response")
         if self.gaussian is None:
@@ -117,6 +120,7 @@ class Release:
             number = 1 if self.response.b_response is None else 2
             arrays = _group("response", self.response)
         arrays |= _group("gaussian", self.gaussian) if self.gaussian else {}
+        arrays |= self.distances.to_arrays() if self.distances else {}
         write_archive(Path(path), FORMAT_NAME, number, self.about, arrays)
 
     @classmethod
@@ -132,7 +136,8 @@ class Release:
                     *(arrays[f"gaussian/{f.name}"] for f in fields(ChainGaussian))
                 )
             if number == FORMAT_VERSION:
-                return cls(about, DataLikelihood.from_arrays(arrays), gaussian)
+                distances = DistanceLikelihood.from_arrays(arrays)
+                return cls(about, DataLikelihood.from_arrays(arrays), gaussian, distances)
             return cls(_upgraded(about), PolynomialLikelihood.from_arrays(arrays, number), gaussian)
 
 
@@ -162,12 +167,11 @@ def _upgraded(about: dict[str, Any]) -> dict[str, Any]:
     return about | {"survey": {"alignments": {"": own}, "shared_alignments": True} | survey}
 
 
-def describe_release(vector: DataVector, depth: float, credit: str) -> dict[str, Any]:
-    """Return the start of a new release's `about`."""
-    survey = {"name": vector.name, "simulated": vector.simulated, "points": len(vector.values)}
+def describe_release(survey: dict[str, Any], depth: float, credit: str) -> dict[str, Any]:
+    """Return the start of a new release's `about`, given the name and credit of its `survey`."""
     return {
         "survey": survey
-        | {"credit": "; ".join(filter(None, [vector.credit, credit])), "depth": depth},
+        | {"credit": "; ".join(filter(None, [survey["credit"], credit])), "depth": depth},
         "written": datetime.now(UTC).isoformat(timespec="seconds"),
         "versions": {name: version(name) for name in ("barelens", "camb", "cosmosis")},
     }

@@ -104,11 +104,11 @@ def release_fit(chain: Chain, parameters: Sequence[Parameter]) -> Fit:
         options = chain.record["steps"]["release_likelihood"]["options"]
         stage = SecondStage(ReleaseOptions.parse(options, f"the record in {chain.path}:"), given)
     if cosmology.options.method == "table":
-        cosmology.use_table(*stage.whitened())
+        cosmology.use_table(*stage.probes())
     fit = stage.fit(cosmology.compute(cosmology.read(values)), values)
     # A release of format 1 is repaired as it is loaded, which moves its likelihood a little.
     check_likelihood(
-        chain, "release", lambda: fit.log_likelihood, 0.1 if chain.record["format"] > 1 else 1.0
+        chain, ["release"], lambda: fit.log_likelihood, 0.1 if chain.record["format"] > 1 else 1.0
     )
     return Fit(fit.chi2, stage.size, _count(chain, parameters))
 

@@ -1,13 +1,15 @@
 """Testing a fixed model against the data, as the measurement would see it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.optimize import least_squares
 
 from barelens.cells.departures import Comparison, find_departures
 from barelens.cells.distances import DistancePrior, on_ruler
+from barelens.cells.grid import Cells
 from barelens.cells.response import AmplitudeModel
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
@@ -18,6 +20,7 @@ from barelens.lensing.lightcone import Sightline
 from barelens.lensing.two_point import TwoPointModel
 from barelens.model.alignments import AMPLITUDE_LIMIT
 from barelens.model.analysis import Analysis
+from barelens.model.distances import Distances
 from barelens.model.parameters import ALIGNMENT, AMPLITUDES, Key, Parameter
 from barelens.universe.boltzmann import cached_universe
 from barelens.universe.convert import as_universe
@@ -26,6 +29,8 @@ from barelens.universe.planck import PLANCK_PRIMARY, one_sigma_steps, with_feedb
 from barelens.universe.universe import Universe
 
 PLANCK, PLANCK_FEEDBACK = "Planck 2018", "Planck 2018, feedback marginalised"
+
+Steps = Sequence[tuple[Universe, Universe]]
 
 
 def universe_of(model: Any, analysis: Analysis) -> Universe:
@@ -59,41 +64,71 @@ def compare_planck(
     return tests
 
 
-def compare_model(
-    analysis: Analysis, model: Any, steps: Sequence[tuple[Universe, Universe]] = ()
-) -> Comparison:
+def compare_model(analysis: Analysis, model: Any, steps: Steps = ()) -> Comparison:
     """Test a model, in the directions that the cells take from it to first order.
 
     Each survey's alignments are fitted, and Δz and m are marginalised. Each of `steps` is a model
     before and after one independent 1σ change of its own parameters, which are marginalised too.
+    Any BAO and supernovae are tested together with the shear.
     """
     if (options := analysis.cell_options) is None:
         raise InputError("a test of a model needs amplitude cells")
-    two_point, noise = analysis.data.marginal_model, analysis.data.noise
     universe = on_ruler(universe_of(model, analysis), options, analysis.fiducial_universe)
+    probes = [_about_shear(analysis, universe, steps)] if analysis.has_shear else []
+    if analysis.distances:
+        probes.append(_about_distances(analysis.distances, analysis.cell_grid, universe, steps))
+    residuals, responses, by_step, own = zip(*probes, strict=True)
+    whiten_again = deflate(np.hstack([np.vstack(by_step), block_diag(*own)]))
+
+    cells, response = analysis.cell_grid, np.vstack(responses)
+    if options.fixed_length == "distance" and options.distance_cells:
+        # A distance cell cannot move the ruler, so all the others make up for it.
+        by_distance = response[:, -options.distance_cells :]
+        shares = DistancePrior(options, cells, universe).ruler_shares @ cells.distance_shares
+        by_distance -= np.outer(by_distance.sum(axis=1), shares)
+    return find_departures(options, whiten_again(response), whiten_again(np.concatenate(residuals)))
+
+
+class _Linear(NamedTuple):
+    """One probe's whitened data less a model, and how the model can move, each as columns."""
+
+    residual: Array
+    by_cell: Array
+    by_step: Array
+    by_nuisance: Array
+
+
+def _about_shear(analysis: Analysis, universe: Universe, steps: Steps) -> _Linear:
+    two_point, noise = analysis.data.marginal_model, analysis.data.noise
     none = [Alignment()] * len(analysis.alignment_models)
 
     def uncertainty(alignments: Sequence[Alignment]) -> Array:
         own = [
             np.subtract(*(two_point.predict(u, alignments).theory for u in pair)) for pair in steps
         ]
-        return noise.whiten(np.vstack([two_point.predict(universe, alignments).changes, *own]).T)
+        return noise.whiten(np.vstack([*own, two_point.predict(universe, alignments).changes]).T)
 
     alignments, _, _ = _fit_alignments(analysis, two_point, universe, uncertainty(none))
     cone = Sightline.of(universe, analysis.grid).lightcone()
     two_point = two_point.about(fit_flat_shifts(two_point, noise, universe, cone, alignments))
     columns = uncertainty(alignments)
     alignments, residual, by_alignment = _fit_alignments(analysis, two_point, universe, columns)
-    whiten_again = deflate(np.hstack([columns, by_alignment]))
+    model = AmplitudeModel(analysis.cell_grid, two_point, universe, base=tuple(alignments))
+    by_step, by_nuisance = np.hsplit(np.hstack([columns, by_alignment]), [len(steps)])
+    return _Linear(residual, noise.whiten(model.response()[:, 2:]), by_step, by_nuisance)
 
-    cells = analysis.amplitude_model.cells
-    response = AmplitudeModel(cells, two_point, universe, base=tuple(alignments)).response()[:, 2:]
-    if options.fixed_length == "distance" and options.distance_cells:
-        # A distance cell cannot move the ruler, so all the others make up for it.
-        by_distance = response[:, -options.distance_cells :]
-        shares = DistancePrior(options, cells, universe).ruler_shares @ cells.distance_shares
-        by_distance -= np.outer(by_distance.sum(axis=1), shares)
-    return find_departures(options, whiten_again(noise.whiten(response)), whiten_again(residual))
+
+def _about_distances(
+    distances: Distances, cells: Cells, universe: Universe, steps: Steps
+) -> _Linear:
+    likelihood, geometry = distances.likelihood, cells.geometry
+    residual = likelihood.data - likelihood.predict(universe)
+    by_cell = np.zeros((len(residual), len(geometry.names)))
+    if geometry.distance_cells:
+        by_cell[:, geometry.distance] = distances.response(universe, cells.distance_shares.T)
+    own = [np.subtract(*map(likelihood.predict, pair)) for pair in steps]
+    by_step = np.reshape(own, (len(steps), len(residual))).T
+    return _Linear(residual, by_cell[:, 2:], by_step, np.empty((len(residual), 0)))
 
 
 def _free_alignments(analysis: Analysis) -> dict[Key, Parameter]:

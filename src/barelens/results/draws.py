@@ -68,5 +68,5 @@ def prior_variances(analysis: Analysis) -> tuple[Array, Array]:
             for key, p in free.items()
         }
         found.append(analysis.cell_sample(parameters.values(draws)).amplitudes)
-    distance = analysis.amplitude_model.distance_cells(np.array([each.stretch for each in found]))
+    distance = analysis.distance_cells(np.array([each.stretch for each in found]))
     return np.var([each.power for each in found], axis=0), distance.var(axis=0)

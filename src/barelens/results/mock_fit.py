@@ -38,13 +38,13 @@ def fit(analysis: Analysis, effective_samples: int, draws: int, seed: int = 0) -
     """Sample an analysis in this process, and return that many `draws`."""
     ridges = analysis.cells.ridges() if isinstance(analysis.cells, CompressedCells) else {}
     free = {key: p for key, p in analysis.parameters.all.items() if not p.is_fixed}
-    keys, shift = list(free), analysis.data.shift
+    keys, shift = list(free), analysis.data.shift if analysis.has_shear else None
 
     def log_likelihood(point: Array) -> float:
         values = analysis.parameters.values(dict(zip(keys, point.tolist(), strict=True)))
-        prior = (
-            shift.correlated.chi2(shift.read(values)[shift.sampled]) if shift.correlated else 0.0
-        )
+        prior = 0.0
+        if shift and shift.correlated:
+            prior = shift.correlated.chi2(shift.read(values)[shift.sampled])
         return analysis.evaluate(values).log_likelihood - prior / 2
 
     posterior = sample_posterior(
@@ -71,7 +71,10 @@ def fit_noiseless_mock(analysis: Analysis) -> MockFit:
         else analysis.fiducial.alignment
         for tracer, model in models
     }
-    mock = analysis.with_values(analysis.predict(analysis.fiducial_universe, alignment))
+    fiducial = analysis.fiducial_universe
+    mock = analysis.with_values(
+        analysis.predict(fiducial, alignment), analysis.predict_distances(fiducial)
+    )
     steps, free = (
         mock.record(),
         {key: p for key, p in mock.parameters.all.items() if not p.is_fixed},

@@ -51,6 +51,7 @@ class Reconstruction:
     """(draws, z cells, k cells): (Ωm H0²)² P over its fiducial value.
 
     Lensing cannot tell a change of (Ωm H0²)² from one of P, so only the product is given.
+    Without shear data it is NaN.
     """
     stretch: Array
     """(rows, intervals) of `Amplitudes.stretch`. Each row stands for `DRAWS_PER_ROW` draws."""
@@ -94,11 +95,14 @@ class Reconstruction:
             power, share, window, bands = draw_power(analysis, analysis.cells, samples)
             if geometry.onset:
                 onset = np.exp([values(SMOOTHNESS, "ln_k_onset", np.nan) for values in samples])
+        elif not analysis.has_shear:
+            power = np.full((len(samples), geometry.z_cells * geometry.k_cells), np.nan)
+            share = np.zeros(power.shape[1])
         else:
             power = np.array([each.power for each in amplitudes])
             share = _data_share(power.var(axis=0), power_variance)
             power *= np.array([[each.a_g**2] for each in amplitudes])
-        shape, cells = (geometry.z_cells, geometry.k_cells), analysis.amplitude_model.distance_cells
+        shape, cells = (geometry.z_cells, geometry.k_cells), analysis.distance_cells
         distance_share = _data_share(cells(stretch).var(axis=0), distance_variance)
         return cls(
             analysis,
@@ -125,6 +129,7 @@ class Reconstruction:
     @property
     def bands(self) -> Bands:
         """The headline result, with its `mean`, `covariance` and `windows`."""
+        self.analysis.require_shear("the bands")
         if self.found_bands is None:
             raise InputError(
                 "only a reconstruction on a fiducial, with compression = none, has bands"
@@ -133,6 +138,7 @@ class Reconstruction:
 
     def power(self, k: ArrayLike, z: ArrayLike) -> Array:
         """Return draws of (Ωm H0²)² P over the fiducial's; `k`, in 1/Mpc, and `z` broadcast."""
+        self.analysis.require_shear("the power")
         cells = self.geometry.index(_positive(k, "k"), _positive(z, "z"))
         return np.asarray(self.power_cells.reshape(len(self.power_cells), -1)[:, cells])
 
@@ -177,7 +183,7 @@ class Reconstruction:
     @property
     def distance_cells(self) -> Array:
         """(draws, cells): dr/dz, or r for `comoving` cells, over the fiducial's."""
-        cells = self.analysis.amplitude_model.distance_cells(self.stretch)
+        cells = self.analysis.distance_cells(self.stretch)
         return cells.repeat(len(self.power_cells) // len(cells), axis=0)
 
     @cached_property

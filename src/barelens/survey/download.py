@@ -38,6 +38,8 @@ _LEGACY = (
 )
 _HSC = f"{_GITHUB}/mr-superonion/hsc_utils/c2d0ec7b81563238659fbdbe605084e30dfceef0/examples/hscy3"
 _FIRECROWN = f"{_GITHUB}/LSSTDESC/firecrown/b2129da7ca38fddcb452d43b58947d038d142630"
+_DESI = f"{_GITHUB}/CobayaSampler/bao_data/bb0c1c9009dc76d1391300e169e8df38fd1096db/desi_bao_dr2"
+_UNION = f"{_GITHUB}/CobayaSampler/sn_data/61d96434cafc2770928322c38e5a750e686368ae/Union3"
 _RATIOS = f"{_GITHUB}/Ze-yangSUN/Ratio_method/2d3b26376edcaa92f1298644f798c53c18164ba8/2PCF_data"
 
 
@@ -102,6 +104,22 @@ PUBLIC_FILES = {
     "hsc_y3/coorT_cat0.npz": PublicFile(
         f"{_LIBRARY}/hsc_cosmic_shear/additive_systematic/coorT_cat0.npz",
         "de35d4c075a038305a5e5fad6d9553321cda5c61180b8b3c5dc822245b6ac197",
+    ),
+    "desi_dr2/desi_gaussian_bao_ALL_GCcomb_mean.txt": PublicFile(
+        f"{_DESI}/desi_gaussian_bao_ALL_GCcomb_mean.txt",
+        "9ac154ab583ce759c0f7eef3c978c7c70a6ead2d18774caceadf1a350a640585",
+    ),
+    "desi_dr2/desi_gaussian_bao_ALL_GCcomb_cov.txt": PublicFile(
+        f"{_DESI}/desi_gaussian_bao_ALL_GCcomb_cov.txt",
+        "252a143274c8a07c78694c119617d36594f6d7965d00319ca611c6ffb886e509",
+    ),
+    "union3/lcparam_full.txt": PublicFile(
+        f"{_UNION}/lcparam_full.txt",
+        "a840fe71c606bda11b869dbfcacc21c0199a5dc393f3790d10a7b58de97deae7",
+    ),
+    "union3/mag_covmat.txt": PublicFile(
+        f"{_UNION}/mag_covmat.txt",
+        "64c79abd24bf5154bc1e38ad0c031e31dd6247cdcc5ca930829698169809a146",
     ),
     "decals_planck/d1_cov_planck.npy": PublicFile(
         f"{_RATIOS}/d1_cov_planck.npy",

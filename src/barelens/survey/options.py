@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, field_validator, m
 from barelens.core.errors import suggest
 from barelens.core.options import AnyCase, Numbers, Options, Spaced, Words
 from barelens.survey.cuts import Pair
+from barelens.survey.distances import DISTANCE_PRESETS, Probe
 from barelens.survey.presets import MOCKS, PRESETS
 
 File = Annotated[Path, AfterValidator(Path.expanduser)]
@@ -37,8 +38,9 @@ class SurveyOptions(Options):
 
     name: Names = ("simulated",)
     """A preset, or several independent ones to combine: cfhtlens, kids1000, kids1000_cosebis,
-    kids1000_bandpowers, kids_legacy, des_y1, des_y3, decade_ngc, hsc_y3, simulated, stage4. Any
-    other word names a section that has your own `data_file`, with its cuts and priors."""
+    kids1000_bandpowers, kids_legacy, des_y1, des_y3, decade_ngc, hsc_y3, simulated, stage4; the BAO
+    desi_dr2 and the supernovae union3. Any other word names a section that has your own
+    `data_file`, with its cuts and priors, or with `probe = bao` or `probe = supernovae`."""
     sections: dict[str, "SectionOptions"] = Field(default_factory=dict)
     """Written as sections of their own, as in `[mine]`: the options of your files in `name`."""
     data_file: File | None = None
@@ -114,6 +116,26 @@ class SurveyOptions(Options):
     halo_mass_covariance: File | None = None
     """A text file with their prior covariance, which may be singular."""
 
+    @property
+    def distance_names(self) -> list[str]:
+        """Those in `name` that are BAO or supernovae."""
+        own = [name for name, section in self.sections.items() if section.probe != "shear"]
+        return [name for name in self.name if name in (*DISTANCE_PRESETS, *own)]
+
+    @property
+    def shear_names(self) -> list[str]:
+        """The others."""
+        return [name for name in self.name if name not in self.distance_names]
+
+    @property
+    def has_shear(self) -> bool:
+        """Whether there is more than distances."""
+        return bool(self.data_file or self.shear_names)
+
+    def changed_options(self) -> list[str]:
+        """Return the names of the options that do not have their defaults."""
+        return list(self.model_dump(exclude_defaults=True))
+
     @model_validator(mode="before")
     @classmethod
     def _gather_sections(cls, values: Any) -> Any:
@@ -173,7 +195,7 @@ class SurveyOptions(Options):
 
     @model_validator(mode="after")
     def _check_sections(self) -> Self:
-        presets = [*PRESETS, *MOCKS]
+        presets = [*PRESETS, *MOCKS, *DISTANCE_PRESETS]
         for name, section in self.sections.items():
             if name in presets:
                 raise ValueError(f"{name} is a preset, so give the section [{name}] another name")
@@ -187,7 +209,10 @@ class SurveyOptions(Options):
                     f"name: {name} is not a preset, nor a section with a data_file; "
                     f"{suggest(name, presets)}"
                 )
-        for option in _ONE_SURVEY if len(self.name) > 1 else ():
+        for option in () if self.has_shear else self.changed_options():
+            if option not in ("name", "sections"):
+                raise ValueError(f"{option} has no effect without shear data")
+        for option in _ONE_SURVEY if len(self.shear_names) > 1 else ():
             if getattr(self, option):
                 raise ValueError(f"{option} describes one survey; put it in that survey's section")
         return self
@@ -202,7 +227,7 @@ class SurveyOptions(Options):
         presets = [] if self.data_file else [PRESETS[n] for n in self.name if n in PRESETS]
         if self.preset_cuts == "optimised" and not any(each.optimised_ranges for each in presets):
             raise ValueError("preset_cuts = optimised applies only to des_y3")
-        if self.sections.keys() == set(self.name):
+        if not self.data_file and self.sections.keys() >= set(self.shear_names):
             if not self.preset_cuts:
                 raise ValueError("preset_cuts describes a preset, and name has none")
             if self.nz_outer_cells is not None:
@@ -212,11 +237,11 @@ class SurveyOptions(Options):
         if self.nz_section and (self.nz_file or self.nz_extension):
             raise ValueError("nz_section supplies n(z), so remove nz_file and nz_extension")
         if self.data_file is not None:
-            if self.name != ("simulated",):
+            if self.shear_names not in ([], ["simulated"]):
                 raise ValueError(
-                    f"data_file would replace the preset {' '.join(self.name)}; remove name to "
-                    "fit the file, or remove data_file and set preset_cuts = F to drop the cuts; "
-                    "to fit both, put data_file in a section [mine] and add mine to name"
+                    f"data_file would replace the preset {' '.join(self.shear_names)}; remove "
+                    "name to fit the file, or remove data_file and set preset_cuts = F to drop the "
+                    "cuts; to fit both, put data_file in a section [mine] and add mine to name"
                 )
             if not self.preset_cuts:
                 raise ValueError("preset_cuts describes a preset, and a data_file has no such cuts")
@@ -226,7 +251,9 @@ class SurveyOptions(Options):
             for option in _FILE_OPTIONS:
                 if getattr(self, option):
                     raise ValueError(f"{option} describes a data_file, but none is set")
-            if len(self.name) > 1 and (self.sellentin or self.covariance_realizations is not None):
+            if len(self.shear_names) > 1 and (
+                self.sellentin or self.covariance_realizations is not None
+            ):
                 raise ValueError(
                     "combined presets each keep their own Hartlap factor, "
                     "so remove sellentin and covariance_realizations"
@@ -237,6 +264,8 @@ class SurveyOptions(Options):
 class SectionOptions(SurveyOptions):
     """Your own file among other surveys. Its cuts and priors count its own bins from 1."""
 
+    probe: Annotated[Literal["shear", Probe], AnyCase] = "shear"
+    """What the file measures. BAO and supernovae take only `data_file` and `covariance_file`."""
     alignment_model: Annotated[Literal["preset", "nla", "tatt"], AnyCase] = "preset"
     """This survey's own model of alignments; by default the file's, or else nla."""
     alignment_slope: Annotated[Literal["preset", "sampled", "fixed"], AnyCase] = "preset"
@@ -244,6 +273,11 @@ class SectionOptions(SurveyOptions):
 
     @model_validator(mode="after")
     def _check_section(self) -> Self:
+        for option in () if self.probe == "shear" else self.changed_options():
+            if option not in ("probe", "data_file", "covariance_file"):
+                raise ValueError(f"{option} has no effect with probe = {self.probe}")
+        if self.distance_names:
+            raise ValueError("name belongs in [survey]")
         if self.nz_section or self.sellentin:
             raise ValueError("nz_section and sellentin belong in [survey]")
         refuse_two_models(self, self.alignment_model)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -116,14 +116,33 @@ class Table:
         return _decode(self._mean + weights.astype(np.float32) @ self._components, cosmology)
 
 
-def checked_table(
-    box: Box, predict: Callable[[Universe], Array], data: Array
-) -> tuple[Table, float]:
-    """Return the coarsest table that is good enough for a survey, and its error as a Δχ².
+class Whitened(NamedTuple):
+    """A function that predicts some data, and those data, in a basis of unit noise."""
 
-    `predict` gives the survey's whitened data vector, and `data` is the measured one. The error is
-    the 95th percentile over the held-out CAMB runs that are most like the data, each scaled to the
-    data's amplitude: of the half that fit best, the half that fit best in shape.
+    predict: Callable[[Universe], Array]
+    data: Array
+
+
+def checked_table(box: Box, *probes: Whitened) -> tuple[Table, float]:
+    """Return the coarsest table that is good enough for all `probes`, and its error as a Δχ²."""
+    checks = [_table_check(box, *probe) for probe in probes]
+    for level in range(_LEVELS):
+        table = build_table(box, level)
+        if (error := max(check(table) for check in checks)) <= TOLERANCE:
+            return table, error
+    raise InputError(
+        f"[cosmology] method = table is off by Δχ² = {error:.2g} for these data, above "
+        f"{TOLERANCE}; narrow the ranges in the values file, or set method = camb"
+    )
+
+
+def _table_check(
+    box: Box, predict: Callable[[Universe], Array], data: Array
+) -> Callable[[Table], float]:
+    """Return a function that gives a table's error for one probe.
+
+    That is the 95th percentile of Δχ² over the held-out CAMB runs that are most like the data, each
+    scaled to their amplitude: of the half that fit best, the half that fit best in shape.
     """
     units, exact = _runs(box, range(-_HELD_OUT_TRANSFERS, 0))
     models = [box.from_unit(unit) for unit in units]
@@ -134,16 +153,12 @@ def checked_table(
         misfit = ((fitted[closest] - data) ** 2).sum(axis=1)
         closest = closest[np.argsort(misfit)[: (len(closest) + 1) // 2]]
     truth, scale = truth[closest], scale[closest]
-    for level in range(_LEVELS):
-        table = build_table(box, level)
+
+    def error(table: Table) -> float:
         misses = np.array([predict(table(models[i])) for i in closest]) - truth
-        error = float(np.quantile(np.vecdot(misses, misses) * scale**2, 0.95))
-        if error <= TOLERANCE:
-            return table, error
-    raise InputError(
-        f"[cosmology] method = table is off by Δχ² = {error:.2g} for these data, above "
-        f"{TOLERANCE}; narrow the ranges in the values file, or set method = camb"
-    )
+        return float(np.quantile(np.vecdot(misses, misses) * scale**2, 0.95))
+
+    return error
 
 
 def build_table(box: Box, level: int) -> Table:

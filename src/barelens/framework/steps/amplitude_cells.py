@@ -47,7 +47,7 @@ class CellsStep(Step[CellOptions]):
     def prepare(self) -> None:
         analysis = self._analysis = self.context.analysis
         options = self.options = analysis.cell_options or self.options
-        self._upstream = Upstream(self.context, analysis.data.model.depth, analysis.whitened()[0])
+        self._upstream = Upstream.of_survey(self.context)
         if isinstance(analysis.cells, CompressedCells):
             self.context.ridges = analysis.cells.ridges()
             self.say(analysis.cells.describe())
@@ -71,4 +71,4 @@ class CellsStep(Step[CellOptions]):
         if self.options.compression == "pca":
             self.put_likelihood(block, "amplitude_prior", 0 if allowed else -np.inf)
         if exchange.is_open and (universe := self._upstream.universe(block)):
-            exchange.put_scaled(block, universe, analysis.amplitude_model.cells, amplitudes)
+            exchange.put_scaled(block, universe, analysis.cell_grid, amplitudes)

@@ -78,13 +78,15 @@ class CosmologyStep(Step[CosmologyOptions]):
         context, options = self.context, self.options
         if options.method == "camb" or options.distances_only:
             return
-        if not context.steps.keys() & {"limber", "release_likelihood"}:
+        probes = context.second_stage.probes() if "release_likelihood" in context.steps else []
+        if context.steps.keys() & {"limber", "distance_likelihood"}:
+            probes += context.analysis.probes()
+        if not probes:
             raise InputError(
-                "[cosmology] method = table is checked against the data of a limber or "
-                "release_likelihood module, and there is none; set method = camb"
+                "[cosmology] method = table is checked against the data of a survey or a "
+                "release, and there is none; set method = camb"
             )
-        user = context.analysis if "limber" in context.steps else context.second_stage
-        error = self._model.use_table(*user.whitened())
+        error = self._model.use_table(*probes)
         self.say(f"the table is within Δχ² = {error:.2g} of CAMB at 95% of its held-out points")
 
     def run(self, block: Block) -> None:

@@ -38,7 +38,7 @@ class AlignmentStep(Step[NoOptions]):
 
     def prepare(self) -> None:
         analysis = self._analysis = self.context.analysis
-        self._upstream = Upstream(self.context, analysis.data.model.depth, analysis.whitened()[0])
+        self._upstream = Upstream.of_survey(self.context)
         tracers = zip(
             analysis.data.vector.observables.tracers, analysis.alignment_models, strict=True
         )

@@ -35,7 +35,7 @@ class LimberStep(Step[NoOptions]):
     def prepare(self) -> None:
         context = self.context
         analysis = self._analysis = context.analysis
-        self._upstream = Upstream(context, analysis.data.model.depth, analysis.whitened()[0])
+        self._upstream = Upstream.of_survey(context)
         self._section = analysis.options.nz_section or "nz_source"
         self._shifts = analysis.data.shift.varies or bool(context.foreign)
 

@@ -38,9 +38,10 @@ class ReleaseStep(Step[ReleaseOptions]):
             self.say("TATT alignments; for NLA set [release] alignment_model = nla")
 
     def run(self, block: Block) -> None:
-        fit = self._stage.fit(
-            self._upstream.universe(block, *self._tables) or self._fiducial, block.get_double
-        )
+        universe = self._upstream.universe(block, *self._tables) or self._fiducial
+        if self._stage.release.distances:
+            universe = self.context.exchange.with_drag_horizon(block, universe)
+        fit = self._stage.fit(universe, block.get_double)
         fisher = None
         if self.context.wants_matrices:
             covariance = np.eye(len(fit.excess)) + fit.changes.T @ fit.changes

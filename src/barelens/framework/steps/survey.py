@@ -5,7 +5,7 @@ import numpy as np
 from barelens.framework.internals import Block
 from barelens.framework.step import Step
 from barelens.model.options import DataOptions
-from barelens.model.parameters import CALIBRATION, SHIFTS
+from barelens.model.parameters import ALIGNMENT, CALIBRATION, SHIFTS
 
 
 class SurveyStep(Step[DataOptions]):
@@ -24,6 +24,9 @@ class SurveyStep(Step[DataOptions]):
     }
 
     def prepare(self) -> None:
+        if not self.context.analysis.has_shear:
+            self._drop_alignments()
+            return
         self._data = data = self.context.analysis.data
         bins = data.vector.observables.distributions
         kind = "SIMULATED data" if data.vector.simulated else "data"
@@ -36,7 +39,17 @@ class SurveyStep(Step[DataOptions]):
         self._z = bins[0].z if same else np.linspace(0, max(nz.z[-1] for nz in bins), 2001)
         self._densities = np.array([np.interp(self._z, nz.z, nz.density, 0, 0) for nz in bins])
 
+    def _drop_alignments(self) -> None:
+        """The values of a cosmology are shared with fits of shear, and so hold alignments."""
+        parameters = self.context.parameters
+        for key in [] if self.context.foreign else sorted(parameters.given):
+            if key[0] == ALIGNMENT and "release_likelihood" not in self.context.steps:
+                parameters.remove(key)
+                self.say(f"there are no shear data, so {'/'.join(key)} is left out")
+
     def run(self, block: Block) -> None:
+        if not self.context.analysis.has_shear:
+            return
         shift, exchange = self._data.shift, self.context.exchange
         if exchange.is_open and not self.options.nz_section:
             block["nz_source", "nbin"], block["nz_source", "nz"] = self._densities.shape
