@@ -95,7 +95,8 @@ def test_s8_is_the_same_with_sampled_nuisances_and_from_a_release(work, public_d
 
 def test_missing_small_scale_power_biases_only_the_full_fit_and_is_located(work):
     barelens(
-        "simulate -o mock.fits --survey stage4 --no-noise --scale-power 0.8 2 --cosmology base=taylor"
+        "simulate -o mock.fits --survey stage4 --no-noise --scale-power 0.8 2 "
+        "--cosmology base=taylor"
     )
     survey, truth = (
         {"survey.data_file": "mock.fits", "runtime.seed": 1, **TAYLOR_LCDM},
