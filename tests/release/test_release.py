@@ -9,12 +9,12 @@ import pytest
 import barelens
 from barelens.cli.main import main
 from barelens.core.errors import InputError
-from barelens.framework.launch import run_pipeline
+from barelens.framework.launch import load_pipeline, run_pipeline
 from barelens.results.publish import release_of_chain
 from barelens.universe.boltzmann import cached_universe
 from barelens.universe.cosmology import Cosmology
 from barelens.universe.universe import LN_K, redshift_matrix
-from helpers import NINE, ONLY_SIGMA_8, ROOT, ccl_cosmology, evaluate, lcdm, ln_like
+from helpers import NINE, ONLY_SIGMA_8, ROOT, TAYLOR_LCDM, ccl_cosmology, evaluate, lcdm, ln_like
 
 SURVEY = {"survey.shift_sigma": 0.03, "survey.calibration_mean": 0.05}
 OPTIONS = {
@@ -260,8 +260,7 @@ def test_a_release_follows_a_model_beyond_redshift_4(public_data):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_stored_releases_keep_their_meaning(version, tmp_path):
-    """The numbers are those that version 0.2.0 gave, of its own file. At the steep slope, 0.1.0
-    gave −1129."""
+    """The numbers are those that version 0.2.0 gave, of its own file."""
     stored, model = (
         ROOT / f"tests/stored/{version}/release.npz",
         cached_universe(Cosmology(omega_m=0.3, sigma_8=0.75)),
@@ -270,11 +269,28 @@ def test_stored_releases_keep_their_meaning(version, tmp_path):
     for release in map(barelens.Release.load, (stored, tmp_path / "again.npz")):
         assert release.log_likelihood(model, 0.5) == pytest.approx(-11.177, abs=0.02)
         assert release.log_likelihood(model, 0.5, k_max=2) == pytest.approx(-10.475, abs=0.02)
-        assert release.log_likelihood(model, -3, alpha=5, z0=0.62) == pytest.approx(
-            -32.52, abs=0.05
-        )
+        steep = release.log_likelihood(model, -3, alpha=4, z0=0.62)
+        assert steep == pytest.approx(-17.71, abs=0.05)
         gaussian = release.log_likelihood(model, 0.5, likelihood="gaussian")
         assert gaussian == pytest.approx({1: -1.3506, 2: -1.3976}[version], abs=1e-3)
     if version == 2:
         tatt = release.log_likelihood(model, 0.5, a2=-2, alpha2=1, bias_ta=1, z0=0.62)
         assert tatt == pytest.approx(-10.6955, abs=1e-3)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_releases_keep_to_the_slopes_at_which_they_hold(work, version):
+    path = ROOT / f"tests/stored/{version}/release.npz"
+    release, alpha = barelens.Release.load(path), ("intrinsic_alignment_parameters", "alpha")
+    release.about["survey"]["alignments"][""]["free_slope"] = True
+    release.save("free.npz")
+    options = {"release.file": "free.npz", "cosmology.method": "camb", **TAYLOR_LCDM}
+    limits = {
+        (p.section, p.name): p.limits for p in load_pipeline("from_release", options).parameters
+    }
+    assert tuple(limits[alpha]) == (-5, 4)
+    with pytest.raises(InputError, match=r"alpha reaches 5, but .* slopes up to 4"):
+        load_pipeline("from_release", options, {".".join(alpha): "-5 0 5"})
+    if version == 1:
+        with pytest.raises(InputError, match="slopes up to 4"):
+            release.log_likelihood(Cosmology(), -3, alpha=5)

@@ -1,10 +1,9 @@
-from contextlib import chdir
-
 import pytest
 from astropy.io import fits
 
 from barelens.report.findings import find_all
-from helpers import ONLY_SIGMA_8, TAYLOR_LCDM, barelens, cosmosis
+from helpers import ONLY_SIGMA_8, TAYLOR_LCDM, barelens
+from report_helpers import run
 
 
 @pytest.fixture(scope="session")
@@ -12,13 +11,6 @@ def work(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     barelens(f"init {folder}")
     return folder
-
-
-def run(work, pipeline, *words):
-    with chdir(work):
-        result = cosmosis(f"pipelines/{pipeline}.ini", "-p", "runtime.seed=1", *words)
-    assert result.returncode == 0, result.stderr
-    return work / "output" / f"{pipeline}.txt"
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-import csv
 import re
 
 import numpy as np
@@ -8,11 +7,7 @@ from barelens.cli.main import main
 from barelens.report import page, sections
 from barelens.report.findings import find_all
 from barelens.report.style import save
-
-
-def table(folder, name):
-    with (folder / "tables" / f"{name}.csv").open(encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+from report_helpers import table
 
 
 def contents(folder):

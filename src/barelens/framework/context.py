@@ -13,6 +13,7 @@ import numpy as np
 from cosmosis import DataBlock
 from tqdm import tqdm
 
+from barelens.chains.chain import POSTPROCESS_NAME
 from barelens.chains.record import attach_record
 from barelens.core.errors import InputError
 from barelens.core.processes import limit_threads, rank
@@ -246,7 +247,7 @@ class Context:
         }
         protect_output(self.pipeline, attach_record(self.ini, model))
         print(*self.messages, sep="\n")
-        if rank() == 0 and "autoemcee" not in self.samplers:
+        if rank() == 0 and not {"autoemcee", POSTPROCESS_NAME} & set(self.samplers):
             self.progress = tqdm(unit=" calls", delay=3, leave=False, disable=None)
             self.counts_calls = list(self.steps.values())[-1]
 

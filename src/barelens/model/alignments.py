@@ -37,6 +37,8 @@ class AlignmentDefaults:
     masses: MassPrior | None = None
     mass_modes: int = 0
     """How many modes of the prior on `masses` are sampled."""
+    steepest: float | None = None
+    """The upper limit of the slope, if that is not its usual one."""
 
     @classmethod
     def of(cls, tracer: Tracer, nuisances: str) -> Self:
@@ -96,7 +98,7 @@ class AlignmentModel:
         has_own_slope = any((section, name) in parameters.given for name in (alpha, "alpha2"))
         if slope == "sampled":
             limit = own.tatt_limit if self.tatt else SLOPE_LIMIT
-            parameters.add(section, alpha, -limit, 0.0, limit)
+            parameters.add(section, alpha, -limit, 0.0, own.steepest or limit)
         if (slope == "sampled" or self.tatt) and not has_own_slope:
             parameters.add(section, z0, SLOPE_PIVOT, SLOPE_PIVOT, SLOPE_PIVOT)
         if self.tatt and (a2 := parameters.get(section, "a2")) and a2.is_fixed and not a2.start:

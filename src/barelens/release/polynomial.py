@@ -20,6 +20,13 @@ from barelens.release.likelihood import Fit
 from barelens.universe.background import curvature, transverse_distance
 from barelens.universe.universe import Universe, ln_power_at, redshift_matrix
 
+STEEPEST = 4.0
+"""These files hold a model constant beyond z = 4, where alignments with a steeper slope matter."""
+TOO_STEEP = (
+    f"a release of format 1 or 2 holds only for alignment slopes up to {STEEPEST:g}; for steeper "
+    "ones, write it again with `barelens release`"
+)
+
 _Z_NODES, _FARTHEST = 12, 4.0
 
 

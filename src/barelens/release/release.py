@@ -18,7 +18,7 @@ from barelens.lensing.data_vector import DataVector
 from barelens.lensing.two_point import Alignments
 from barelens.release.gaussian import ChainGaussian
 from barelens.release.likelihood import DataLikelihood, Fit
-from barelens.release.polynomial import PolynomialLikelihood
+from barelens.release.polynomial import STEEPEST, TOO_STEEP, PolynomialLikelihood
 from barelens.universe.convert import as_universe
 from barelens.universe.universe import Universe
 
@@ -63,6 +63,13 @@ class Release:
     gaussian: ChainGaussian | None = None
     """Only in the release of a chain whose power cells were sampled."""
 
+    @property
+    def format(self) -> int:
+        """The version of its file."""
+        if isinstance(self.response, DataLikelihood):
+            return FORMAT_VERSION
+        return 1 if self.response.b_response is None else 2
+
     def log_likelihood(
         self,
         model: Any,
@@ -88,6 +95,8 @@ class Release:
         """
         options = LikelihoodOptions.parse({"likelihood": likelihood, "k_max": k_max}, "release:")
         alignments = alignments_of(self.response.surveys, alignment, **more)
+        if self.format == 1 and alignments[0].alpha > STEEPEST:
+            raise InputError(TOO_STEEP)
         return self.fit(as_universe(model), alignments, options).log_likelihood
 
     def fit(self, universe: Universe, alignments: Alignments, options: LikelihoodOptions) -> Fit:
@@ -112,12 +121,11 @@ class Release:
     def save(self, path: Path | str) -> None:
         """Write the file, atomically."""
         if isinstance(self.response, DataLikelihood):
-            number, arrays = FORMAT_VERSION, self.response.to_arrays()
+            arrays = self.response.to_arrays()
         else:
-            number = 1 if self.response.b_response is None else 2
             arrays = _group("response", self.response)
         arrays |= _group("gaussian", self.gaussian) if self.gaussian else {}
-        write_archive(Path(path), FORMAT_NAME, number, self.about, arrays)
+        write_archive(Path(path), FORMAT_NAME, self.format, self.about, arrays)
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
@@ -158,6 +166,7 @@ def _upgraded(about: dict[str, Any]) -> dict[str, Any]:
         "free_slope": survey.get("alignment_slope"),
         "tatt": survey.get("tatt", False),
         "fixed": fixed,
+        "steepest": STEEPEST,
     }
     return about | {"survey": {"alignments": {"": own}, "shared_alignments": True} | survey}
 

@@ -30,15 +30,18 @@ QUANTILES = 0.5 + np.array([-TWO_SIGMA, -ONE_SIGMA, 0, ONE_SIGMA, TWO_SIGMA]) / 
 
 _STAMP_HEIGHT = 0.25
 _STYLE = {
-    "font.size": 9,
-    "axes.titlesize": 9,
+    # One font for text and mathematics: embedding each costs a PDF as much as drawing it.
+    "font.family": ["STIXGeneral", "DejaVu Sans"],
+    "mathtext.fontset": "stix",
+    "font.size": 10,
+    "axes.titlesize": 10,
     "axes.linewidth": 0.6,
     "axes.formatter.useoffset": False,
     "lines.linewidth": 1.2,
     "legend.frameon": False,
-    "legend.fontsize": 8,
-    "xtick.labelsize": 8,
-    "ytick.labelsize": 8,
+    "legend.fontsize": 9,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
     "hatch.linewidth": 0.4,
     "pdf.fonttype": 42,  # Journals refuse the default, Type 3.
 }

@@ -58,8 +58,7 @@ def fit(analysis: Analysis, effective_samples: int, draws: int, seed: int = 0) -
             if key in free
         },
     )
-    rows = posterior.weights.cumsum().searchsorted((np.arange(draws) + 0.5) / draws)
-    return MockFit(analysis, keys, posterior.points[rows], posterior.converged)
+    return MockFit(analysis, keys, posterior.points[posterior.draw(draws)], posterior.converged)
 
 
 def fit_noiseless_mock(analysis: Analysis) -> MockFit:

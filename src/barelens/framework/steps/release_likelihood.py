@@ -4,12 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from barelens.core.errors import InputError
 from barelens.framework.datablock import OURS
 from barelens.framework.internals import Block
 from barelens.framework.step import Step
 from barelens.framework.steps.intrinsic_alignment import ALIGNMENT_INPUTS
 from barelens.framework.upstream import Upstream
 from barelens.model.second_stage import ReleaseOptions
+from barelens.release.polynomial import STEEPEST, TOO_STEEP
+from barelens.release.release import FORMAT_VERSION
 from barelens.universe.boltzmann import cached_universe
 
 
@@ -36,6 +39,17 @@ class ReleaseStep(Step[ReleaseOptions]):
         self.say(f"{name}{', SIMULATED' * simulated}. {credit}")
         if tatt:
             self.say("TATT alignments; for NLA set [release] alignment_model = nla")
+        if stage.release.format < FORMAT_VERSION:
+            self._keep_to_gentle_slopes()
+
+    def _keep_to_gentle_slopes(self) -> None:
+        keys = [key for model in self._stage.alignment_models if model for key in model.keys]
+        for key in (key for key in keys if key[1].startswith("alpha")):
+            slope = self.context.parameters.get(*key)
+            if slope and slope.high > STEEPEST:
+                raise InputError(f"{'/'.join(key)} reaches {slope.high:g}, but {TOO_STEEP}")
+            if slope and slope.high == STEEPEST:
+                self.say(TOO_STEEP)
 
     def run(self, block: Block) -> None:
         fit = self._stage.fit(
