@@ -62,9 +62,7 @@ class Comparison:
         """The overall significance."""
         if self.chi2 is None:
             return max(self.regions[0].sigma, self.cells[0].sigma)
-        if (p := gammaincc(self.modes / 2, self.chi2 / 2)) > 0:
-            return _sigma(np.log(p))
-        return float(np.sqrt(self.chi2 - self.modes))  # Past 37σ, where p underflows.
+        return chi2_sigma(self.chi2, self.modes)
 
     @property
     def highlights(self) -> dict[str, list[Departure]]:
@@ -109,6 +107,23 @@ def _alarms(found: list[Departure]) -> int:
 def _sigma(ln_p: float) -> float:
     """Return the two-sided Gaussian equivalent of a p-value."""
     return float(abs(ndtri_exp(min(ln_p, 0.0) - np.log(2))))
+
+
+def chi2_sigma(chi2: float, modes: int) -> float:
+    """Return the significance of a χ², as the two-sided Gaussian equivalent."""
+    if (p := gammaincc(modes / 2, chi2 / 2)) > 0:
+        return _sigma(np.log(p))
+    return float(np.sqrt(chi2 - modes))  # Past 37σ, where p underflows.
+
+
+def strongest_modes(response: Array) -> tuple[Array, float]:
+    """Return the directions (data, modes) in which the data outweigh a prior, and at least one.
+
+    `response` is that of the whitened data to parameters that are N(0, 1). Its largest singular
+    value is returned too.
+    """
+    modes, strength, _ = np.linalg.svd(response, full_matrices=False)
+    return modes[:, : max(int((strength > 1).sum()), 1)], float(strength[0])
 
 
 def departures(geometry: CellGeometry, draws: Array, free: BoolArray) -> Comparison:
@@ -193,13 +208,13 @@ def find_departures(options: CellOptions, response: Array, residual: Array) -> C
         PowerPrior(options, options.level).times_root(cells, _TEST_PRIOR),
         options.distance_sigma * np.eye(options.distance_cells),
     )
-    modes, strength, _ = np.linalg.svd(response @ factor, full_matrices=False)
-    count = max(int((strength > 1).sum()), 1)
-    seen = residual @ modes[:, :count]
+    seen = residual @ strongest_modes(response @ factor)[0]
 
     broad = regions(options)
     distinct = {inside.tobytes(): name for name, inside in (single_cells(options) | broad).items()}
     places = {name: np.frombuffer(inside, dtype=bool) for inside, name in distinct.items()}
+    if not response[:, : len(cells)].any():  # Distances alone say nothing of the power.
+        places = {name: inside for name, inside in places.items() if not inside[: len(cells)].any()}
     members = np.transpose(list(places.values()))
     widths = np.where(members[: len(cells)].any(axis=0), 1.0, options.distance_sigma)
     found, rivals = _search(places, response @ members, widths, residual)
@@ -209,6 +224,6 @@ def find_departures(options: CellOptions, response: Array, residual: Array) -> C
         or found,
         cells=[each for each in found if each.place in single] or found,
         chi2=float(seen @ seen),
-        modes=count,
+        modes=len(seen),
         rivals=tuple(rivals),
     )

@@ -35,6 +35,7 @@ def run(arguments: Namespace) -> None:
         *map(tables.bands_table, findings),
         *map(tables.parameter_table, findings),
         tables.fit_table(findings),
+        *map(tables.agreement_table, findings),
     ]
     for text in [*page.warnings(findings), *(table for table in shown if table.rows)]:
         print(text, end="\n\n", flush=True)

@@ -1,6 +1,7 @@
 """Reconstructions as curves with 68% and 95% ranges. Each figure overlays any number of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,9 @@ from barelens.report.style import (
     styled,
     upper_limits,
 )
+from barelens.results.distance_points import distance_points
 from barelens.results.reconstruction import PRIOR_DOMINATED, Reconstruction
+from barelens.survey.distances import Quantity
 from barelens.universe.universe import Universe, redshift_matrix
 
 Reconstructions = Sequence[Labelled[Reconstruction]]
@@ -85,7 +88,50 @@ def _steps(values: Array) -> Array:
     return np.repeat(values, 2, axis=-1)
 
 
-def _legend(figure: Figure, shown: Reconstructions, lines: Sequence[str], muted: str) -> None:
+def _ratio(first: Universe, second: Universe, z: Array, *, slope: bool) -> Array:
+    """Return r(z), or dr/dz, of one universe over that of another."""
+    matrix = redshift_matrix(z, slope=slope)
+    return np.asarray(matrix @ first.distance / (matrix @ second.distance))
+
+
+def _draw_data(
+    shown: Reconstructions, base: Universe, panels: Mapping[Axes, Any], *, rates: bool
+) -> list[Artist]:
+    """Draw the first BAO and supernovae that are `shown`, and return their entries in a legend.
+
+    Each of `panels` has a function of z that takes a ratio to `base` to its own unit.
+    """
+    first = next((item.value for item in shown if item.value.analysis.distances), None)
+    if first is None or not first.analysis.on_fiducial:
+        return []
+    found = [each for each in distance_points(first) if (each.quantity == Quantity.D_H) == rates]
+    handles: list[Artist] = []
+    for each, marker in zip(found, cycle("osD^v")):
+        is_bao = each.quantity != Quantity.MODULUS
+        look: dict[str, Any] = {
+            "marker": marker,
+            "ls": "",
+            "ms": 3,
+            "lw": 0.8,
+            "zorder": 4 + is_bao,
+        }
+        look["color"] = "k" if is_bao else "#b3261e"
+        to_base = _ratio(first.fiducial, base, each.z, slope=rates) ** (-1 if rates else 1)
+        for panel, unit in panels.items():
+            factor = to_base * unit(each.z)
+            panel.errorbar(each.z, factor * each.ratio, factor * each.error, **look)
+        symbol = f", $D_{each.quantity.name[-1]}$" * is_bao
+        handles.append(Line2D([], [], label=plain(each.name) + symbol, **look))
+    return handles
+
+
+def _legend(
+    figure: Figure,
+    shown: Reconstructions,
+    lines: Sequence[str],
+    muted: str,
+    points: Sequence[Artist] = (),
+) -> None:
     handles: list[Artist] = [
         Patch(fc=colour, alpha=0.55, label=plain(item.title)) for item, colour in coloured(shown)
     ]
@@ -95,7 +141,7 @@ def _legend(figure: Figure, shown: Reconstructions, lines: Sequence[str], muted:
         handles.append(Patch(fill=False, ec=GREY, lw=0.6, label=f"{muted} (68%)"))
     for label, dashes in zip(lines, _DASHES, strict=False):
         handles.append(Line2D([], [], color="k", ls=dashes, lw=1, label=plain(label)))
-    add_legend(figure, handles)
+    add_legend(figure, [*handles, *points])
 
 
 def ruler_note(panel: Axes, shown: Reconstructions) -> None:
@@ -140,7 +186,7 @@ def distance_figure(shown: Reconstructions, models: Sequence[Model] = ()) -> Fig
     """Draw r(z), and its ratio to the first fiducial, with `models` (Taylor et al., Fig. 3)."""
     figure = Figure((COLUMN_WIDTH, 4.4), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    z_max, references = max(item.value.geometry.z_max for item in shown), _references(shown, models)
+    z_max, references = max(item.value.reach for item in shown), _references(shown, models)
     muted = False
     for item, colour in coloured(shown):
         cells, z = item.value, distance_grid(item.value, z_max)
@@ -157,9 +203,12 @@ def distance_figure(shown: Reconstructions, models: Sequence[Model] = ()) -> Fig
     for curve, dashes in zip(curves, _DASHES, strict=False):
         top.plot(z, curve / 1e3, color="k", ls=dashes, lw=1)
         bottom.plot(z, curve / curves[0], color="k", ls=dashes, lw=1)
+    base = references[0].value
+    units = {top: lambda z: redshift_matrix(z) @ base.distance / 1e3, bottom: np.ones_like}
+    points = _draw_data(shown, base, units, rates=False)
     top.set(ylabel="$r(z)$ [Gpc]", ylim=(0, None))
     bottom.set(xlabel="$z$", ylabel=r"$r / r_\mathrm{fid}$", xlim=(0, z_max))
-    _legend(figure, shown, [model.label for model in references], "mostly prior" * muted)
+    _legend(figure, shown, [model.label for model in references], "mostly prior" * muted, points)
     ruler_note(bottom, shown)
     return stamp(figure, shown)
 
@@ -178,25 +227,22 @@ def expansion_figure(
         cells = item.value
         if not cells.geometry.distance_cells or cells.geometry.distance_kind != "expansion":
             raise ValueError(f"{item.label} has no cells in the expansion rate")
-        z = distance_grid(cells, cells.geometry.z_max)
+        z = distance_grid(cells, cells.reach)
         limits = quantiles(cells.expansion(z))
         if not residual:
-            first, own = (
-                redshift_matrix(z, slope=True) @ u.distance
-                for u in (references[0].value, cells.fiducial)
-            )
-            limits *= first / own
+            limits *= _ratio(references[0].value, cells.fiducial, z, slope=True)
         _band(panel, z, limits, _informed(cells, z), colour, alone=len(shown) == 1)
-    z = np.linspace(0, max(item.value.geometry.z_max for item in shown), 100)
+    z = np.linspace(0, max(item.value.reach for item in shown), 100)
     slopes = [redshift_matrix(z, slope=True) @ model.value.distance for model in references]
     for slope, dashes in zip(slopes, _DASHES, strict=False):
         panel.plot(z, slopes[0] / slope, color="k", ls=dashes, lw=1)
+    points = _draw_data(shown, references[0].value, {panel: np.ones_like}, rates=True)
     base = "model" if residual else "fid"
     panel.set(xlabel="$z$", ylabel=rf"$H(z) / H_\mathrm{{{base}}}(z)$", xlim=(0, z[-1]))
     _scale_ratio(panel)
     lines = ["fitted model"] if residual else [model.label for model in references]
     muted = any((item.value.distance_share < PRIOR_DOMINATED).any() for item in shown)
-    _legend(figure, shown, lines, "mostly prior" * muted)
+    _legend(figure, shown, lines, "mostly prior" * muted, points)
     ruler_note(panel, shown)
     return stamp(figure, shown)
 

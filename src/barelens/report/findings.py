@@ -9,12 +9,13 @@ from barelens.chains.chain import Chain
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.model.analysis import Analysis
-from barelens.model.parameters import RATIOS
+from barelens.model.parameters import RATIOS, row_values
 from barelens.ratio.distribution import Distribution
 from barelens.report.analysis import labelled_chain
 from barelens.report.fit import Fit, ratio_fit, release_fit, survey_fit
 from barelens.report.parameters import Parameter, mock_parameters, parameters_of
 from barelens.report.style import COLOURS, Labelled, coloured
+from barelens.results.agreement import Agreement, OwnBands, Tangent
 from barelens.results.compare import compare_model, compare_planck
 from barelens.results.mock_fit import fit_noiseless_mock
 from barelens.results.reconstruction import Reconstruction
@@ -39,6 +40,9 @@ class Findings:
     mock_parameters: dict[str, Parameter] = field(default_factory=dict)
     comparisons: dict[str, Comparison] = field(default_factory=dict)
     """The test of each model against the cells."""
+    own_bands: dict[str, OwnBands] = field(default_factory=dict)
+    """Those of each shear survey in a combination."""
+    agreement: list[Agreement] = field(default_factory=list)
     ratios: dict[str, Distribution] = field(default_factory=dict)
     predicted_ratios: Array | None = None
     """At the best fit, if a model predicts them."""
@@ -96,7 +100,7 @@ def find(chain: Chain) -> Findings:
             if p.section == RATIOS and (name := p.name.partition("--")[2]).startswith("r")
         }
     try:
-        if "two_point_likelihood" in steps:
+        if steps.keys() & {"two_point_likelihood", "distance_likelihood"}:
             _add_survey(found)
         elif "release_likelihood" in steps:
             found.fit = release_fit(chain, found.parameters)
@@ -123,6 +127,9 @@ def _add_survey(found: Findings) -> None:
     found.comparisons |= compare_planck(analysis)
     if analysis.fiducial.cosmology != PLANCK_PRIMARY:
         found.comparisons["the fiducial"] = compare_model(analysis, cells.fiducial)
+    if found.compression == "none" and len(found.fit.surveys) > 1:
+        tangent = Tangent(analysis, row_values(chain, chain.best))
+        found.own_bands, found.agreement = tangent.own_bands(), tangent.tests()
     if found.compression != "none":
         mock = fit_noiseless_mock(analysis)
         found.mock = Labelled("noiseless mock", mock.reconstruction(), converged=mock.converged)

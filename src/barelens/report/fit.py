@@ -1,24 +1,24 @@
 """The best point of a chain against its data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtrc
 
-from barelens.cells.marginal import Conditional
 from barelens.chains.chain import Chain
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
-from barelens.core.gaussian import hartlap_factor
-from barelens.model.amplitudes import FullGrid
+from barelens.core.gaussian import Gaussian, hartlap_factor
 from barelens.model.analysis import Analysis
 from barelens.model.cosmology import background_table
-from barelens.model.parameters import RATIOS, SMOOTHNESS, Parameters, row_values
+from barelens.model.distances import Distances
+from barelens.model.parameters import RATIOS, SMOOTHNESS, Parameters, Values, row_values
 from barelens.model.rebuild import check_likelihood, cosmology_of, in_folder_of
 from barelens.model.second_stage import ReleaseOptions, SecondStage
 from barelens.ratio.distribution import Distribution
 from barelens.report.parameters import Parameter
+from barelens.results.agreement import fitted_cells
 from barelens.survey.survey import Points
 from barelens.universe.background import curvature
 
@@ -34,6 +34,17 @@ class DataFit:
 
 
 @dataclass(frozen=True)
+class SurveyFit:
+    """One survey's own χ² at the best fit of all, and its residuals over their errors."""
+
+    name: str
+    chi2: float
+    pulls: Array
+    z: Array | None = None
+    """The redshifts of BAO or supernovae."""
+
+
+@dataclass(frozen=True)
 class Fit:
     """The goodness of fit at a chain's highest posterior."""
 
@@ -45,6 +56,12 @@ class Fit:
     data: DataFit | None = None
     survival: Callable[[float, float], float] = chdtrc
     """The chance, given the degrees of freedom, of exceeding a χ²."""
+    surveys: Sequence[SurveyFit] = ()
+
+    @property
+    def by_survey(self) -> Sequence[SurveyFit]:
+        """The `surveys`, unless they are one of shear, of which `data` says it all."""
+        return () if len(self.surveys) == 1 and self.surveys[0].z is None else self.surveys
 
     @property
     def dof(self) -> float:
@@ -67,32 +84,40 @@ def _count(chain: Chain, parameters: Sequence[Parameter]) -> float:
 
 def survey_fit(analysis: Analysis, chain: Chain, parameters: Sequence[Parameter]) -> Fit:
     """Return the fit of a chain's best row to a survey."""
-    values, count, noise = (
-        row_values(chain, chain.best),
-        _count(chain, parameters),
-        analysis.data.noise,
-    )
-    result = analysis.evaluate(values)
-    if result.linear and analysis.marginal and isinstance(analysis.cells, FullGrid):
-        # That prediction has unit power amplitudes; the fit has their conditional mean.
-        cells = Conditional(
-            result.linear, analysis.marginal.prior, analysis.cells.smoothness(values)
-        )
-        count += float(np.sum(cells.gain * result.linear.response.T))
-        result = analysis.evaluate(values, cells.mean)
-    theory, changes = result.prediction.theory, result.prediction.changes
-    # The Student's t likelihood keeps the raw covariance, whose inverse is biased.
-    chi2 = result.chi2 * hartlap_factor(noise.sellentin_realisations, len(theory))
-    errors, points = (
-        np.sqrt(noise.covariance.diagonal() + (changes**2).sum(axis=0)),
-        analysis.data.vector.points,
-    )
-    return Fit(
-        chi2,
-        len(theory),
-        count,
-        None if points is None else DataFit(points, noise.data, errors, theory),
-    )
+    values, count = row_values(chain, chain.best), _count(chain, parameters)
+    power, determined = fitted_cells(analysis, values) or (None, 0.0)
+    result = analysis.evaluate(values, power)
+    chi2, size, data, surveys = 0.0, 0, None, []
+    if analysis.has_shear:
+        noise, points = analysis.data.noise, analysis.data.vector.points
+        theory, changes = result.prediction.theory, result.prediction.changes
+        # The Student's t likelihood keeps the raw covariance, whose inverse is biased.
+        factor = hartlap_factor(noise.sellentin_realisations, len(theory))
+        chi2, size = factor * result.chi2, len(theory)
+        errors = np.sqrt(noise.covariance.diagonal() + (changes**2).sum(axis=0))
+        data = None if points is None else DataFit(points, noise.data, errors, theory)
+        pulls = (noise.data - theory) / errors
+        for name, at in analysis.data.vector.observables.points_of.items():
+            if at.any():
+                own = Gaussian(noise.data[at], noise.covariance[np.ix_(at, at)])
+                own_chi2 = factor * own.marginal_chi2(theory[at], changes[:, at])[0]
+                surveys.append(SurveyFit(name, own_chi2, pulls[at]))
+    if distances := analysis.distances:
+        chi2 += distances.likelihood.chi2(result.distances)
+        size, count = size + distances.size, count + distances.size - distances.degrees_of_freedom
+        surveys += _distance_fits(analysis, distances, values, result.distances)
+    return Fit(chi2, size, count + determined, data, surveys=surveys)
+
+
+def _distance_fits(
+    analysis: Analysis, distances: Distances, values: Values, whitened: Array
+) -> Iterator[SurveyFit]:
+    universe = analysis.universe(values) or analysis.fiducial_universe
+    theories = distances.points(universe, analysis.cell_sample(values).amplitudes.stretch)
+    for each, part, theory in zip(distances.sets, distances.parts, theories, strict=True):
+        own, whitened = np.split(whitened, [len(part.data)])
+        residual, covariance = each.residuals(theory)
+        yield SurveyFit(each.name, part.chi2(own), residual / covariance.diagonal() ** 0.5, each.z)
 
 
 def release_fit(chain: Chain, parameters: Sequence[Parameter]) -> Fit:

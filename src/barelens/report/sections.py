@@ -25,6 +25,7 @@ from barelens.report.headline_figure import bands_figure
 from barelens.report.parameters import ALIGNMENT_RATIO, SIGMA_8_COMBINATION, Parameter
 from barelens.report.ratio_figures import posterior_figure
 from barelens.report.style import COLOURS, Labelled, mock_colour, stamp, styled
+from barelens.report.survey_figures import own_bands_figure, residuals_figure
 from barelens.results.reconstruction import PRIOR_DOMINATED, Reconstruction
 
 AllFindings = Sequence[Labelled[Findings]]
@@ -114,6 +115,36 @@ def _fit(findings: AllFindings) -> Iterator[Part]:
             )
 
 
+def _surveys(findings: AllFindings) -> Iterator[Part]:
+    for item in findings:
+        found = item.value
+        if not (found.fit and found.fit.by_survey):
+            continue
+        yield tables.surveys_table(item, found.fit.by_survey)
+        yield Plate(
+            _numbered("survey_residuals", item, findings),
+            residuals_figure(item.holding(found.fit.by_survey)),
+            f"{item.title}: the residuals of each survey. Neighbouring points are correlated.",
+        )
+        if found.reconstruction and found.own_bands:
+            yield Plate(
+                _numbered("survey_bands", item, findings),
+                own_bands_figure(item.holding(found.reconstruction), found.own_bands),
+                f"{item.title}: the bands of each shear survey, with any BAO and supernovae, to "
+                "first order about the best fit of all. Each sees a band through its own window. "
+                "Errors above 1 are not drawn.",
+            )
+        if found.agreement:
+            yield tables.agreement_table(item)
+    if any(item.value.agreement for item in findings):
+        yield (
+            "Each test gives one survey bands or distances of its own, beside those that all "
+            "share, and counts the modes in which the data outweigh the prior on that difference: "
+            "± 1 in a band, and for the distances their own prior. The resolution is the error of "
+            "the best mode over that prior's width. Near or above 1, agreement says little."
+        )
+
+
 def _parameters(findings: AllFindings) -> Iterator[Part]:
     yield from map(tables.parameter_table, findings)
     yield (
@@ -138,6 +169,11 @@ def _component_caveat(findings: AllFindings) -> Iterator[Part]:
 
 def _distances(findings: AllFindings) -> Iterator[Part]:
     bands = "Medians with 68% and 95% ranges, muted where the prior dominates the cell."
+    if any((r := item.value.reconstruction) and r.analysis.distances for item in findings):
+        bands += (
+            " Any points are the first chain's BAO and supernovae. D_V is drawn at the fitted H, "
+            "and the supernovae at their fitted offset."
+        )
     for residual in False, True:
         free = [c for c in _cells(findings, residual=residual) if c.value.geometry.distance_cells]
         if free and not residual:
@@ -152,7 +188,8 @@ def _distances(findings: AllFindings) -> Iterator[Part]:
 
 
 def _power(findings: AllFindings) -> Iterator[Part]:
-    if not any(item.value.reconstruction for item in findings):
+    with_shear = [x for x in findings if (r := x.value.reconstruction) and r.analysis.has_shear]
+    if not with_shear:
         return
     yield (
         "The map is (Ωm H0²)² P(k, z), cell by cell; the outermost cells are open-ended. Today's "
@@ -161,7 +198,7 @@ def _power(findings: AllFindings) -> Iterator[Part]:
     )
     yield from _component_caveat(findings)
     for residual in False, True:
-        if cells := _cells(findings, residual=residual):
+        if cells := _cells(with_shear, residual=residual):
             models = [] if residual else [planck()]
             yield Plate(
                 "power" + "_residuals" * residual,
@@ -169,7 +206,7 @@ def _power(findings: AllFindings) -> Iterator[Part]:
                 "Medians with 68% and 95% ranges, muted where a cell is not measured. An arrow "
                 "is a 95% upper limit, where the range would reach zero.",
             )
-    for item in findings:
+    for item in with_shear:
         if item.value.reconstruction:
             for name, figure, caption in _maps(item, item.holding(item.value.reconstruction)):
                 yield Plate(_numbered(name, item, findings), figure, f"{item.title}: {caption}")
@@ -323,6 +360,7 @@ SECTIONS = {
     "Assumptions": _assumptions,
     "Convergence": _convergence,
     "Fit to the data": _fit,
+    "Survey by survey": _surveys,
     "Parameters": _parameters,
     "Distances": _distances,
     "Map of the power": _power,

@@ -44,8 +44,12 @@ def assumptions(found: Findings) -> Iterator[tuple[str, str]]:
     record, analysis = found.chain.record, found.analysis
     steps = record["steps"]
     yield "data", found.data_name
-    if analysis:
+    if analysis and analysis.has_shear:
         yield from _cuts(analysis)
+    for each in analysis.distances.sets if analysis and analysis.distances else ():
+        kind = "BAO distances over r_d" if each.is_bao else "moduli with a free offset"
+        span = f"from z = {each.z.min():.3g} to {each.z.max():.3g}"
+        yield each.name, f"{len(each.z)} {kind}, {span}; independent of all other data"
     if cosmology := steps.get("cosmology", {}).get("options"):
         fixed = {p["name"]: p["start"] for p in record["parameters"] if len(set(p["limits"])) == 1}
         yield "cosmology", f"fitted; fixed are {_listed(fixed) or 'none of the given parameters'}"
@@ -54,9 +58,11 @@ def assumptions(found: Findings) -> Iterator[tuple[str, str]]:
         yield "fiducial", f"{_listed(cosmology | default)}, A_I {cosmology['alignment']:g}"
     if cosmology and not cosmology.get("distances_only"):
         yield "non-linear model", _NONLINEAR[cosmology["nonlinear"]]
-    if analysis:
+    if analysis and analysis.has_shear:
         yield from _systematics(analysis)
-        yield from _cells(analysis)
+        yield from _power_cells(analysis)
+    if analysis:
+        yield from _distance_cells(analysis)
     if record["foreign_modules"]:
         yield "other projects' modules", ", ".join(record["foreign_modules"])
 
@@ -87,7 +93,7 @@ def _cuts(analysis: Analysis) -> Iterator[tuple[str, str]]:
         ).items()
         for key, value in each.model_dump(include=_CUTS, exclude_defaults=True).items()
     ]
-    has_preset = not options.data_file and set(options.name) - options.sections.keys()
+    has_preset = not options.data_file and set(options.shear_names) - options.sections.keys()
     own = [_PRESET_CUTS[options.preset_cuts]] if has_preset else []
     yield "cuts", "; ".join([*own, *given]) or "none"
     if between := [
@@ -120,7 +126,7 @@ def _systematics(analysis: Analysis) -> Iterator[tuple[str, str]]:
         yield "PSF", f"terms in ξ+ with {count} parameters; {_NUISANCES[way]}"
 
 
-def _cells(analysis: Analysis) -> Iterator[tuple[str, str]]:
+def _power_cells(analysis: Analysis) -> Iterator[tuple[str, str]]:
     if not (cells := analysis.cell_options):
         return
     yield "cells", f"{cells.k_cells} in k × {cells.z_cells} in z; compression = {cells.compression}"
@@ -132,6 +138,11 @@ def _cells(analysis: Analysis) -> Iterator[tuple[str, str]]:
             "prior on the map",
             f"smooth; level ± {cells.level:g}; {', '.join(fixed) or 'hyperparameters as below'}",
         )
+
+
+def _distance_cells(analysis: Analysis) -> Iterator[tuple[str, str]]:
+    if not (cells := analysis.cell_options):
+        return
     distances = (
         f"{cells.distance_cells} {cells.distance_kind} cells" if cells.distance_cells else "fixed"
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from barelens.cells.departures import Comparison
+from barelens.cells.departures import ALARM, Comparison
 from barelens.cells.distances import on_ruler
 from barelens.chains.record import changed_input
 from barelens.core.arrays import ARCMIN, Array
@@ -18,10 +18,13 @@ from barelens.model.parameters import BANDS
 from barelens.report.analysis import planck
 from barelens.report.band_figures import distance_grid
 from barelens.report.findings import Findings
+from barelens.report.fit import SurveyFit
 from barelens.report.headline_figure import planck_bands
 from barelens.report.setup_table import assumptions
 from barelens.report.style import Labelled, quantiles, upper_limits
+from barelens.results.distance_points import distance_points
 from barelens.results.reconstruction import PRIOR_DOMINATED, Reconstruction
+from barelens.survey.distances import Quantity
 from barelens.survey.survey import ANGULAR, Statistic
 from barelens.universe.universe import redshift_matrix
 
@@ -175,6 +178,39 @@ def fit_table(findings: Sequence[Labelled[Findings]]) -> Table:
     return Table("At the chain's point of highest posterior.", rows)
 
 
+def surveys_table(item: Labelled[Findings], surveys: Sequence[SurveyFit]) -> Table:
+    """Return each survey's own χ²."""
+    rows = [
+        {"survey": each.name, "χ²": f"{each.chi2:.1f}", "data points": f"{len(each.pulls)}"}
+        for each in surveys
+    ]
+    return Table(f"{item.title}: each survey at the best fit of all.", rows)
+
+
+def agreement_table(item: Labelled[Findings]) -> Table:
+    """Return whether each survey agrees with the others."""
+    tests = item.value.agreement
+    rows = [
+        {
+            "against the others": test.survey,
+            "in its": test.quantity,
+            "χ²": f"{test.chi2:.1f}",
+            "modes": f"{test.modes}",
+            "significance": f"{test.sigma:.1f}σ",
+            "resolution": f"{test.resolution:.2g}",
+        }
+        for test in tests
+    ]
+    apart = [f"{test.survey} in its {test.quantity}" for test in tests if test.sigma >= ALARM]
+    verdict = (
+        f"the surveys DISAGREE, by {ALARM:.0f}σ or more: {'; '.join(apart)}. Their combination "
+        "should not be quoted."
+        if apart
+        else f"the surveys agree; no test reaches {ALARM:.0f}σ."
+    )
+    return Table(f"{item.title}: {verdict}", rows)
+
+
 def parameter_table(item: Labelled[Findings]) -> Table:
     """Return a chain's parameters, with their priors."""
     rows, best = [], item.value.chain.best
@@ -297,6 +333,7 @@ def _rows(found: Findings) -> Iterator[tuple[str, Row]]:
                 row |= {"mode": int(scale)} if statistic == Statistic.COSEBI else {"ell": scale}
             values = {"value": data.values[i], "error": data.errors[i], "best_fit": data.theory[i]}
             yield "data", row | values
+    yield from _survey_rows(found)
     if cells := found.reconstruction:
         yield from _cell_rows(
             cells, found.mock.value if found.mock else None, residual=found.is_residual
@@ -317,6 +354,26 @@ def _rows(found: Findings) -> Iterator[tuple[str, Row]]:
     for name, posterior in found.ratios.items():
         for ratio in posterior.span(201):
             yield "ratio_density", {"name": name, "ratio": ratio, "density": posterior.pdf(ratio)}
+
+
+def _survey_rows(found: Findings) -> Iterator[tuple[str, Row]]:
+    for each in found.fit.by_survey if found.fit else ():
+        yield "surveys", {"survey": each.name, "chi2": each.chi2, "points": len(each.pulls)}
+        for i, pull in enumerate(each.pulls):
+            place = {"point": i + 1, "z": None if each.z is None else each.z[i]}
+            yield "survey_residuals", {"survey": each.name, **place, "over_error": pull}
+    for test in found.agreement:
+        yield "agreement", vars(test) | {"sigma": test.sigma}
+    if not (cells := found.reconstruction):
+        return
+    for name, own in found.own_bands.items():
+        for label, mean, sigma in zip(cells.bands.layout.names, *own, strict=True):
+            yield "survey_bands", {"survey": name, "cell": label, "mean": mean, "sigma": sigma}
+    for points in () if found.is_residual else distance_points(cells):
+        row = {"survey": points.name, "from": points.quantity.name.lower()}
+        row["quantity"] = "H" if points.quantity == Quantity.D_H else "r"
+        for z, ratio, error in zip(points.z, points.ratio, points.error, strict=True):
+            yield "distance_points", row | {"z": z, "over_fiducial": ratio, "error": error}
 
 
 def _cell_rows(
@@ -341,7 +398,8 @@ def _cell_rows(
         return row | ({} if twin is None else {"mock_mean": twin.mean(), "mock_sigma": twin.std()})
 
     upper, concentration = upper_limits(cells.power_cells), cells.concentration
-    for name, at in zip(names, np.ndindex(power.shape), strict=True):
+    places = zip(names, np.ndindex(power.shape), strict=True)
+    for name, at in places if cells.analysis.has_shear else ():
         row = {
             "cell": name,
             "z_min": z[at[0]],
@@ -418,7 +476,7 @@ def _cell_rows(
                 ),
             )
     if geometry.distance_cells and not residual:
-        grid = distance_grid(cells, geometry.z_max)
+        grid = distance_grid(cells, cells.reach)
         models = cells.fiducial.distance, on_ruler(universe, geometry, cells.fiducial).distance
         columns = (
             quantiles(cells.comoving_distance(grid)).T,

@@ -127,6 +127,12 @@ class Reconstruction:
         return ruler_name(self.geometry, self.fiducial)
 
     @property
+    def reach(self) -> float:
+        """The redshift out to which distances are shown: the grid's, or just past the data's."""
+        distances = self.analysis.distances
+        return max(self.geometry.z_max, 1.04 * distances.depth if distances else 0.0)
+
+    @property
     def bands(self) -> Bands:
         """The headline result, with its `mean`, `covariance` and `windows`."""
         self.analysis.require_shear("the bands")
@@ -220,6 +226,12 @@ class Reconstruction:
     def averaged(self, model: Any) -> tuple[Array, Array]:
         """Return a model's own `power_cells` and `distance_cells`, on this result's ruler."""
         universe = on_ruler(universe_of(model, self.analysis), self.geometry, self.fiducial)
+        if not self.analysis.has_shear:
+            steps = (
+                np.diff(self.analysis.grid.to_knots @ u.distance) for u in (universe, self.fiducial)
+            )
+            distance = self.analysis.distance_cells(np.divide(*steps))
+            return np.full(self.power_share.shape, np.nan), distance
         amplitudes = self._theory.amplitudes(replace(universe, sigma_8=1.0, omega_k=0.0), 0.0)
         power = amplitudes[0] ** 2 * amplitudes[self.geometry.power]
         return power.reshape(self.power_share.shape), amplitudes[self.geometry.distance]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
+from scipy.linalg import solve
 
 from barelens.core.arrays import Array, IntArray
 from barelens.core.errors import InputError
@@ -70,6 +71,14 @@ class DistanceSet:
     def is_bao(self) -> bool:
         """Whether its points are in units of the drag horizon."""
         return bool(self.quantity[0] != Quantity.MODULUS)
+
+    def residuals(self, theory: Array) -> tuple[Array, Array]:
+        """Return the values less `theory`, and their covariance, once any offset is fitted."""
+        residual = self.values - theory
+        if self.is_bao:
+            return residual, self.covariance
+        weights = solve(self.covariance, np.ones(len(residual)), assume_a="pos")
+        return residual - weights @ residual / weights.sum(), self.covariance - 1 / weights.sum()
 
     @classmethod
     def read(cls, name: str, probe: Probe, path: Path, covariance_file: Path | None) -> Self:
