@@ -21,6 +21,18 @@ def saved(folder, text):
     return path
 
 
+def test_names_in_brackets_may_hold_spaces(tmp_path):
+    table = read_table(saved(tmp_path, "# [z] [value at z]\n0.1 2.5\n0.2 3.5"), ROLES)
+    assert table.names == ["[z]", "[value at z]"]
+
+
+def test_only_the_spare_name_may_lack_a_column(tmp_path):
+    path = saved(tmp_path, "# z theta more\n0.1 2.5\n0.2 3.5")
+    assert read_table(path, ROLES, spare="more").names == ["z", "theta"]
+    with pytest.raises(InputError, match="has 2 columns, but line 1 names"):
+        read_table(path, ROLES, spare="other")
+
+
 @pytest.mark.parametrize(
     "text",
     [

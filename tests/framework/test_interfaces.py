@@ -21,7 +21,7 @@ from helpers import (
     theory,
 )
 
-TAIL = "limber intrinsic_alignment correlation two_point_likelihood"
+TAIL = "distance_likelihood limber intrinsic_alignment correlation two_point_likelihood"
 CAMB = {"cosmology.method": "camb"}
 
 
@@ -78,6 +78,22 @@ def test_another_module_can_supply_the_universe(work, omega_k):
     assert delta_chi2(simulated(), ours, theory(from_pyccl(3.0, omega_k))) < (
         0.05 if omega_k else 0.002
     )
+
+
+@pytest.mark.parametrize("shear", ["", "simulated"])
+def test_another_modules_distances_serve_supernovae(work, shear):
+    z = np.array([0.1, 0.5, 1.0, 2.5])
+    rows = np.column_stack([z, ccl_cosmology().distance_modulus(1 / (1 + z)), np.full(4, 0.01)])
+    np.savetxt("sn.txt", rows, header="z mb dmb")
+    options = {"survey.name": f"{shear} sn", "sn.probe": "supernovae", "sn.data_file": "sn.txt"}
+    if not shear:  # Beside another project's module, alignments that nothing reads are refused.
+        values = Path("values/taylor_cosmology.ini")
+        values.write_text(values.read_text().partition("[intrinsic_alignment")[0])
+    same, curved = (evaluate(from_pyccl(3.0, k, options=options)) for k in (0.0, 0.2))
+    assert same["data_vector", "distances_chi2"] < 0.01
+    assert curved["data_vector", "distances_chi2"] > 1
+    with pytest.raises(InputError, match=r"extend them to z = (2\.5|[3-9])"):
+        from_pyccl(2.0, options=options)
 
 
 def test_tatt_takes_another_modules_linear_spectrum(work):

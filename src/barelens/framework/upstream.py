@@ -62,7 +62,7 @@ class Upstream:
         if name != "ln_linear" and z.max() < self._depth:
             raise InputError(
                 f"the model's P(k, z), distances or growth stop at z = {z.max():.3g}, short of the "
-                f"data; extend them to z = {self._depth:.3g}"
+                f"sources or distances; extend them to z = {self._depth:.3g}"
             )
         if name != "ln_power" or k_h is None or not self._predict:
             return
