@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import barelens
+from barelens.chains.chain import read_chain
 from barelens.cli.main import main
 from barelens.core.errors import InputError
 from barelens.framework.launch import load_pipeline, run_pipeline
 from barelens.model.parameters import AMPLITUDES
 from barelens.universe.boltzmann import cached_universe
-from helpers import ONLY_SIGMA_8, analysis_of, evaluate, lcdm
+from helpers import ONLY_SIGMA_8, analysis_of, evaluate, lcdm, moments
 
 SHORT = {"runtime.seed": 1, "autoemcee.effective_samples": 400}
 OMEGA_M = ONLY_SIGMA_8 | {"cosmological_parameters.omega_m": "0.2 0.255 0.35"}
@@ -68,8 +69,12 @@ def test_distances_alone_are_reconstructed_and_changed_data_are_noticed(own):
         run_pipeline("reconstruct", chain.path, options(own) | SHORT | {"runtime.resume": "T"})
 
 
-def test_python_reconstructs_distances(own):
+def test_python_and_the_fisher_sampler_find_the_same_errors(own):
     result = barelens.Analysis({"name": "bao sn", **own}).reconstruct("a.txt", SHORT)
+    chain = read_chain(Path("a.txt"))
+    fisher = run_pipeline("reconstruct", "b.txt", options(own) | {"runtime.sampler": "fisher"})
+    widths = moments(chain, chain.samples)[1]
+    assert fisher.samples.std(axis=0) == pytest.approx(widths, rel=0.2)
     assert result.expansion(0.9).std() < 0.02
 
 

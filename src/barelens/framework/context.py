@@ -252,6 +252,8 @@ class Context:
         likelihoods = block.keys("likelihoods") if block.has_section("likelihoods") else ()
         if self.foreign:
             self.columns |= dict.fromkeys(f"likelihoods/{name}" for _, name in likelihoods)
+        if self.wants_matrices:  # The fisher sampler keeps no such columns, and fails at vectors.
+            self.columns = {name: None for name in self.columns if "#" not in name}
         asked = self.ini.get("pipeline", "extra_output", fallback="").lower().split()
         self.ini.set("pipeline", "extra_output", " ".join(dict.fromkeys(asked) | self.columns))
         model = {
@@ -265,6 +267,8 @@ class Context:
             },
         }
         protect_output(self.pipeline, attach_record(self.ini, model))
+        idle = [module for module, step in self._step_of.items() if step.is_idle]
+        internals.drop_modules(self.pipeline, idle)
         print(*self.messages, sep="\n")
         if rank() == 0 and not {"autoemcee", POSTPROCESS_NAME} & set(self.samplers):
             self.progress = tqdm(unit=" calls", delay=3, leave=False, disable=None)

@@ -100,6 +100,12 @@ def users_parameters(pipeline: Any) -> Parameters:
     return Parameters(values, priors)
 
 
+def drop_modules(pipeline: Any, idle: list[Any]) -> None:
+    """Spare every sample the calls of `idle` modules, unless CosmoSIS has counted their places."""
+    if not (pipeline.shortcut_module or pipeline.timing):
+        pipeline.modules = [module for module in pipeline.modules if module not in idle]
+
+
 def register(pipeline: Any, parameters: Parameters) -> None:
     """Give the pipeline every parameter that barelens reads, and drop those that it has removed."""
     listed = {_key(each.section, each.name): each for each in pipeline.parameters}
