@@ -31,8 +31,8 @@ EARLIER = {"CFHTLenS": "cfhtlens", "DES Y1": "des_y1"}
 NINE_AMPLITUDES = {**EARLIER, "KiDS-1000": "kids1000", "DECADE": "decade_ngc", "Stage IV": "stage4"}
 
 
-def sample(pipeline, survey):
-    options = {"survey.name": survey, "runtime.seed": 1, "runtime.resume": "T"}
+def sample(pipeline, survey, more=None):
+    options = {"survey.name": survey, "runtime.seed": 1, "runtime.resume": "T"} | (more or {})
     return run_pipeline(pipeline, f"output/{pipeline}_{survey.replace(' ', '_')}.txt", options)
 
 
@@ -73,7 +73,10 @@ def distances():
     """Is r(z) high below z = 0.4? The paper's nine amplitudes, on data and on a noiseless mock."""
     shown, rows = [], []
     for label, survey in NINE_AMPLITUDES.items():
-        shown.append(labelled_reconstruction(sample("taylor", survey).path, label))
+        # The paper has no TATT.
+        more = {"survey.alignment_model": "nla"} if survey == "decade_ngc" else {}
+        chain = sample("taylor", survey, more | {"autoemcee.effective_samples": 600})
+        shown.append(labelled_reconstruction(chain.path, label))
         fits = {label: shown[-1].value}
         if survey != "stage4":  # That one is a noiseless mock already.
             fits["its mock"] = fit_noiseless_mock(fits[label].analysis).reconstruction()
