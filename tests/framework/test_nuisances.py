@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
 
 from barelens.framework.launch import load_pipeline
 from barelens.survey.redshifts import from_samples
@@ -82,7 +83,8 @@ def test_correlated_shifts_are_sampled_under_their_joint_prior(work):
     options = {"survey.shift_covariance": "dz.txt", "survey.nuisances": "sampled"}
     block = evaluate(nine(options), bias_1=0.01, bias_2=-0.02)
     shift = np.array([0.01, -0.02, 0, 0, 0, 0])
-    expected = -shift @ np.linalg.solve(covariance, shift) / 2
+    # Each parameter's own prior is flat within ±5σ, and the product must be normalised.
+    expected = multivariate_normal.logpdf(shift, cov=covariance) + 6 * np.log(0.1)
     assert block["likelihoods", "shift_prior_like"] == pytest.approx(expected)
 
 

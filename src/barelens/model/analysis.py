@@ -445,8 +445,8 @@ class Analysis:
             self.cosmology.use_table(*self.probes())
         values, others = row_values(chain, chain.best), 0.0
         shift = self.data.shift if self.has_shear else None
-        if shift and shift.correlated and not chain.record["foreign_modules"]:
-            others = -shift.correlated.chi2(shift.read(values)[shift.sampled]) / 2
+        if shift and not chain.record["foreign_modules"]:
+            others = shift.ln_joint_prior(values) - shift.ln_norm * (chain.record["format"] < 3)
         if self.marginal and chain.record["format"] < 3 and not chain.record["foreign_modules"]:
             # Its full grid kept fewer combinations of the data, so only the data can be compared.
             white, survey = (

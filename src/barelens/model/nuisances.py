@@ -38,8 +38,12 @@ class BinNuisance:
         covariance = prior.covariance[np.ix_(self.sampled, self.sampled)]
         self.correlated: Gaussian | None = None
         """That prior, if independent priors cannot express it."""
+        self.ln_norm = 0.0
+        """What normalises it, together with the flat priors that its parameters are given."""
         if np.count_nonzero(covariance) > len(self.sampled):
             self.correlated = Gaussian(self.mean[self.sampled], covariance)
+            ln_volume = np.log(2 * _RANGE * sigma[self.sampled]).sum()
+            self.ln_norm = float(ln_volume - np.linalg.slogdet(2 * np.pi * covariance)[1] / 2)
         centres, varied = self.mean.copy(), [*users, *self.sampled, *np.flatnonzero(free & flat)]
         for i in varied:
             centre = self.mean[i]
@@ -53,6 +57,12 @@ class BinNuisance:
         self.prior = NuisancePrior(centres, whole, np.flatnonzero(flat & whole.any(axis=0)))
         """The prior in force, the survey's or the user's, by its moments."""
         self.varies = bool(varied)
+
+    def ln_joint_prior(self, values: Values) -> float:
+        """Return ln of the `correlated` prior over the flat ones; 0 if there is none."""
+        if self.correlated is None:
+            return 0.0
+        return self.ln_norm - self.correlated.chi2(self.read(values)[self.sampled]) / 2
 
     def read(self, values: Values) -> Array:
         """Return each bin's value in a sample."""

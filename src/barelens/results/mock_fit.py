@@ -42,10 +42,8 @@ def fit(analysis: Analysis, effective_samples: int, draws: int, seed: int = 0) -
 
     def log_likelihood(point: Array) -> float:
         values = analysis.parameters.values(dict(zip(keys, point.tolist(), strict=True)))
-        prior = 0.0
-        if shift and shift.correlated:
-            prior = shift.correlated.chi2(shift.read(values)[shift.sampled])
-        return analysis.evaluate(values).log_likelihood - prior / 2
+        prior = shift.ln_joint_prior(values) if shift else 0.0
+        return analysis.evaluate(values).log_likelihood + prior
 
     posterior = sample_posterior(
         lambda points: np.array([log_likelihood(point) for point in points]),

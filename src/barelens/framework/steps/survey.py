@@ -60,4 +60,6 @@ class SurveyStep(Step[DataOptions]):
         if (prior := shift.correlated) is not None:
             values = shift.read(block.get_double)[shift.sampled]
             fisher = (values, prior.precision()) if self.context.wants_matrices else None
-            self.put_likelihood(block, "shift_prior", -prior.chi2(values) / 2, fisher)
+            self.put_likelihood(
+                block, "shift_prior", shift.ln_joint_prior(block.get_double), fisher
+            )
