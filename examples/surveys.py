@@ -11,7 +11,7 @@ import numpy as np
 from barelens.core.layout import enter_work_folder
 from barelens.framework.launch import run_pipeline
 from barelens.report.analysis import labelled_reconstruction, planck
-from barelens.report.band_figures import distance_figure, expansion_figure
+from barelens.report.band_figures import distance_figure
 from barelens.report.headline_figure import bands_figure
 from barelens.report.map_figures import power_map_figure
 from barelens.report.style import save
@@ -66,7 +66,6 @@ def bands():
     save(bands_figure(alone), "bands_surveys")
     save(bands_figure([combined]), "bands")
     save(power_map_figure(combined, over=planck()), "power_map")
-    save(expansion_figure([combined], [planck()]), "expansion")
 
 
 def distances():

@@ -76,11 +76,8 @@ def test_decade_matches_pyccl_near_its_best_fit(work, public_data):
 def test_band_powers_see_no_b_modes():
     points = replace(simulated().points, statistic=np.resize(list(Statistic), 210))
     signs = b_mode_sign(points)
-    assert dict(zip(Statistic, signs[:3], strict=True)) == {
-        Statistic.XI_PLUS: 1,
-        Statistic.XI_MINUS: -1,
-        Statistic.BAND_POWER: 0,
-    }
+    seen = {name: sign for name, sign in zip(Statistic, signs, strict=False) if sign}
+    assert seen == {Statistic.XI_PLUS: 1, Statistic.XI_MINUS: -1}
 
 
 def test_exported_terms_match_pyccl(work):

@@ -167,7 +167,12 @@ def trial_responses(model: AmplitudeModel, *, tatt: bool) -> Iterator[Array]:
     """
     rng, cells, two_point = np.random.default_rng(0), model.cells, model.two_point
     prior = PowerPrior(cells.geometry, 0.5)
-    tracers, amplitudes = len(two_point.observables.tracers), np.linspace(-2.4, 2.4, 6)
+    # On moving distances, a few wide cells need more trials to span what they can do.
+    coarse = cells.geometry.distance_cells and cells.geometry.k_cells * cells.geometry.z_cells < 50
+    tracers, amplitudes = (
+        len(two_point.observables.tracers),
+        np.linspace(-2.4, 2.4, 24 if coarse else 6),
+    )
     for amplitude in amplitudes:
         distance = 1 + 0.1 * rng.standard_normal(cells.geometry.distance_cells)
         stretch = cells.distance_shares @ distance if len(distance) else distance
