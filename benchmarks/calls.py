@@ -66,7 +66,9 @@ def run():
     print("| Call | ms | Peer, ms | Ratio |\n| --- | --- | --- | --- |")
     names = "cfhtlens", "kids1000", "des_y1", "decade_ngc", "stage4"
     surveys = {name: load_survey(SurveyOptions(name=(name,)), preset) for name in names}
-    peers = {name: (given_loops if s.tatt else given_power)(s) for name, s in surveys.items()}
+    peers = {
+        name: (given_loops if s.samples[0].tatt else given_power)(s) for name, s in surveys.items()
+    }
     with redirect_stdout(StringIO()):
         empty = LikelihoodPipeline.from_likelihood_function(lambda p: 0.0, [(0.0, 1.0, 3.0)] * 9)
     pipeline_row("CosmoSIS alone: one empty module", empty, peers["cfhtlens"])
