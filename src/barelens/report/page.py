@@ -14,10 +14,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from barelens import __version__
 from barelens.core.errors import InputError
+from barelens.report.csv_files import write_csv
 from barelens.report.getdist_files import write_getdist
 from barelens.report.sections import SECTIONS, AllFindings, Part, Plate, citations
 from barelens.report.style import save
-from barelens.report.tables import Table, write_csv
+from barelens.report.tables import Table
 
 PAGE = "index.html"
 
