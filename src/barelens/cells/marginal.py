@@ -182,7 +182,7 @@ class MarginalLikelihood:
     def scatter(self, linear: LinearModel, smoothness: Smoothness) -> Array:
         """Return [R F, N]."""
         cells = self.prior.times_root(linear.response, smoothness)
-        return np.concatenate([cells, linear.nuisances], axis=1)
+        return np.concatenate([cells.T, linear.nuisances.T]).T
 
     def log_likelihood(self, linear: LinearModel, smoothness: Smoothness) -> float:
         """Return ln L, on the scale of −χ²/2."""

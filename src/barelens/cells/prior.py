@@ -84,6 +84,8 @@ class PowerPrior:
         z_root, k_root = self._roots(smoothness)
         if not self.level:
             rows = rows - rows.sum(axis=1, keepdims=True) * self._anchor
-        along_k = rows.reshape(-1, len(k_root)) @ k_root
-        field = z_root @ along_k.reshape(len(rows), len(z_root), -1)
-        return np.concatenate([field.reshape(rows.shape), rows @ self._trends], axis=1)
+        columns, result = rows.T, np.empty((rows.shape[1] + 3, len(rows)))
+        along_z = (z_root @ columns.reshape(len(z_root), -1)).reshape(len(z_root), len(k_root), -1)
+        np.matmul(k_root.T, along_z, result[:-3].reshape(along_z.shape))
+        np.matmul(self._trends.T, columns, result[-3:])
+        return result.T

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from barelens.cells.grid import Amplitudes, Cells, physical_alignment
-from barelens.core.arrays import Array, IntArray, diagonal_blocks
+from barelens.core.arrays import Array, IntArray, column_basis, diagonal_blocks
 from barelens.core.gaussian import Gaussian
 from barelens.lensing.alignment import Alignment
 from barelens.lensing.lightcone import Lightcone, Sightline
@@ -27,7 +27,7 @@ def limber_operator(model: TwoPointModel, rows: Array) -> tuple[IntArray, Array]
     used = np.flatnonzero(np.isin(products.pair, seen))
     of_pair = [model.pair_of_point == pair for pair in products.pair[used]]
     operator = np.stack([rows[:, points] @ windows[points] for points in of_pair], axis=1)
-    return used, operator * products.ell_factor[used]
+    return used, operator * model.limber.ell_factors[used]
 
 
 class _Block(NamedTuple):
@@ -42,12 +42,8 @@ class _Block(NamedTuple):
     @classmethod
     def of(cls, model: TwoPointModel, rows: Array) -> Self:
         products, operator = limber_operator(model, rows)
-        scale = np.linalg.norm(operator, axis=(0, 1)) + 1e-300
-        balanced = (operator / scale).reshape(-1, len(scale))
-        values, vectors = np.linalg.eigh(balanced.T @ balanced)
-        vectors = vectors[:, values > 1e-13 * values[-1]]
-        reduced = (balanced @ vectors).reshape(len(rows), len(products), -1).swapaxes(1, 2)
-        matrices = scale[:, None] * vectors, reduced.reshape(len(rows), -1).T
+        to_basis, reduced = column_basis(operator, 1e-13**0.5)
+        matrices = to_basis, reduced.swapaxes(1, 2).reshape(len(rows), -1).T
         single: list[Any] = [np.ascontiguousarray(x, dtype=np.float32) for x in matrices]
         return cls(products, *single)
 

@@ -65,6 +65,19 @@ def overlap(edges: Array, boundaries: Array) -> Array:
     return np.diff(below, prepend=0, append=1, axis=1)
 
 
+def column_basis(operator: Array, error: float) -> tuple[Array, Array]:
+    """Return B (n, few) and R (..., few) such that R Bᵀ is `operator` (..., n).
+
+    Each column is kept to about this relative `error`.
+    """
+    flat = operator.reshape(-1, operator.shape[-1])
+    scale = np.linalg.norm(flat, axis=0) + 1e-300
+    balanced = flat / scale
+    values, vectors = np.linalg.eigh(balanced.T @ balanced)
+    vectors = vectors[:, values > error**2 * values[-1]]
+    return scale[:, None] * vectors, (balanced @ vectors).reshape(*operator.shape[:-1], -1)
+
+
 def diagonal_blocks(matrix: Array) -> list[tuple[slice, slice]]:
     """Return the rows and columns of the blocks outside which `matrix` is zero; none are tiny."""
     filled, width = matrix != 0, matrix.shape[1]

@@ -201,6 +201,16 @@ def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
     return float(chi2), 2 * float(np.log(root.diagonal()).sum())
 
 
+def marginal_products(rows: Array, count: int) -> Array:
+    """Return V S⁻¹ Vᵀ with S = 1 + Xᵀ X, where X is the first `count` of `rows`, and V the rest."""
+    gram = rows @ rows.T
+    if not count:
+        return gram
+    root = _root_plus_one(gram[:count, :count].copy())
+    solved = dtrtrs(root, gram[:count, count:], lower=True)[0]
+    return np.asarray(gram[count:, count:] - solved.T @ solved)
+
+
 def deflate(columns: Array) -> Callable[[Array], Array]:
     """Return the map S^(−1/2), which whitens again once S = 1 + X Xᵀ with X = `columns` (n, m)."""
     directions, sizes, _ = np.linalg.svd(columns, full_matrices=False)

@@ -16,7 +16,8 @@ from barelens.framework.internals import Block, get, put
 from barelens.lensing.alignment import Alignment
 from barelens.lensing.galaxies import Galaxies
 from barelens.lensing.lightcone import Lightcone
-from barelens.lensing.limber import Kernels, LimberSum
+from barelens.lensing.limber import LimberSum
+from barelens.lensing.shapes import ShapeSum, spectra_of
 from barelens.lensing.two_point import TwoPointModel, lens_factors
 from barelens.lensing.windows import multipole_matrix
 from barelens.survey.statistics import ABOUT, SPECTRA, Kind
@@ -52,6 +53,8 @@ class StandardSpectra:
         self._sections = {n: k for n, k in self._sections.items() if np.isin(k, kinds).all()}
         first, second = np.divmod(np.arange(count**2), count)
         self._limber = LimberSum(model.observables.tracers, first, second, model.grid)
+        tracers = range(len(model.observables.tracers))
+        self._shapes = [ShapeSum(self._limber, tracers, [part]) for part in ("GI", "II")]
         self._transposed = second * count + first
         row_of = {i * count + j: row for row, (i, j) in enumerate(model.pairs.tolist())}
         row_of |= {int(self._transposed[pair]): row for pair, row in row_of.items()}
@@ -89,30 +92,19 @@ class StandardSpectra:
         sources = galaxies.sources(shift, width, (limber.first, limber.second), ())
         sources = sources._replace(factors=lens_factors(parameters))
         plain = limber.kernels(cone, sources)
-
-        def spectra(left: Kernels, right: Kernels) -> Array:
-            return limber.spectra(limber.products.weights(cone, sources, left, right), cone.power)
-
         if aligned is None:
-            total = spectra(plain, plain)
+            weights = limber.products.weights(cone, sources, plain, plain)
+            total = limber.spectra(weights, cone.power)
             parts = dict.fromkeys(("shear_cl_gg", *self._sections), total)
         else:
-            universe, alignments = aligned
-            shapes = limber.add_alignments(
-                Kernels(0 * plain.total, None), cone, sources, alignments
+            needed = spectra_of(models := (tuple(aligned[1]),))
+            power = self._model.shape_power(aligned[0], cone, needed)
+            (cross, _), (autos, b_modes) = (
+                part(cone, sources, plain, part.mixing(models, needed), power)[:, :, 0]
+                for part in self._shapes
             )
-            more = [(0, len(shapes.total) - len(plain.total)), (0, 0)]
-            local = None if plain.local is None else np.pad(plain.local, more)
-            plain = Kernels(np.pad(plain.total, more), local)
-            cross, autos, parts = spectra(plain, shapes), spectra(shapes, shapes), {}
-            if any(each.has_loops for each in alignments):
-                power = self._model.loop_power(universe, cone)
-                (with_plain, _), (e_modes, parts["shear_cl_bb"]) = (
-                    limber.loop_spectra(cone, sources, (k, shapes), alignments, power)
-                    for k in (plain, shapes)
-                )
-                cross, autos = cross + with_plain, autos + e_modes
-            parts |= {"shear_cl_gi": cross, "shear_cl_ii": autos}
+            parts = {"shear_cl_gi": cross, "shear_cl_ii": autos}
+            parts |= {"shear_cl_bb": b_modes} if len(power) > 1 else {}
             self._add(block, added := cross + cross[self._transposed] + autos)
             total = self._exchange.get(block, "all_spectra")[0] + added
         self._exchange.put(block, "all_spectra", total)

@@ -1,7 +1,7 @@
 """Intrinsic alignments: the non-linear alignment model (NLA), and what TATT adds to it."""
 
-from dataclasses import dataclass
 from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,7 @@ _LN_K = np.arange(LOOP_LN_K[0], LOOP_LN_K[-1] + 3, LN_K_STEP)
 _TAIL_SLOPE = -2.5
 
 
-@dataclass(frozen=True)
-class Alignment:
+class Alignment(NamedTuple):
     """The parameters of TATT, as in docs/alignments.md. With `a2` = `bias_ta` = 0 it is NLA."""
 
     amplitude: float = 0.0
@@ -43,16 +42,19 @@ class Alignment:
         """Whether it goes beyond NLA."""
         return bool(self.a2 or self.bias_ta)
 
+    def linear(self, z: Array) -> Array:
+        """Return the amplitude of NLA at `z`, in units of F for A_I = 1."""
+        return self._evolved(self.amplitude, self.alpha, z)
+
     def at(self, z: Array) -> Array:
-        """Return the amplitude of each of the three `FIELDS`, (3, z), in units of F for A_I = 1."""
-        amplitudes = np.zeros((3, len(z)))
-        amplitudes[0] = self.amplitude
-        if self.alpha:
-            amplitudes[0] *= ((1 + z) / (1 + self.z0)) ** self.alpha
-        if self.has_loops:
-            amplitudes[1] = self.bias_ta * amplitudes[0]
-            amplitudes[2] = _TORQUE_FACTOR * self.a2 * ((1 + z) / (1 + self.z0)) ** self.alpha2
-        return amplitudes
+        """Return that of each of the three `FIELDS`, (3, z)."""
+        linear, torque = self.linear(z), self._evolved(_TORQUE_FACTOR * self.a2, self.alpha2, z)
+        return np.array([linear, self.bias_ta * linear, torque])
+
+    def _evolved(self, amplitude: float, slope: float, z: Array) -> Array:
+        if not slope:
+            return np.full(len(z), float(amplitude))
+        return np.asarray((1 + z) ** slope * (amplitude / (1 + self.z0) ** slope))
 
 
 PARAMETERS = "amplitude", "alpha", "z0", "a2", "alpha2", "bias_ta"

@@ -1,6 +1,7 @@
 """Shifts and biases with flat priors, where they cannot be sampled: in releases and tests."""
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from barelens.core.arrays import Array
 from barelens.core.gaussian import Gaussian
@@ -8,7 +9,7 @@ from barelens.lensing.lightcone import Lightcone
 from barelens.lensing.two_point import Alignments, Prediction, Spectra, TwoPointModel
 from barelens.universe.universe import Universe
 
-_SCALES = 0.2, 0.3, 1.0, 2.0
+_SCALES = np.array([0.2, 0.3, 1.0, 2.0])
 """For each of `LENS_PRIORS`, the longest step, over which the data are roughly linear."""
 _TOLERANCE, _MOST_STEPS = 0.01, 20
 
@@ -28,19 +29,19 @@ def fit_flat_priors(
     fit, and integrated, is Laplace's approximation to the integral over the flat prior.
     """
     prior = model.bin_prior
-    flat, (low, high) = prior.flat, prior.flat_limits
     fitted = np.array(prior.mean if start is None else start)
-    scales = np.repeat(_SCALES, len(fitted) // len(_SCALES))[flat]
+    spectra = model.spectra(universe, cone, alignments, fitted)
+    prediction = model.observe(spectra)
+    if not len(flat := prior.flat):
+        return fitted, spectra, prediction
+    (low, high), scales = prior.flat_limits, _SCALES[flat * len(_SCALES) // len(fitted)]
+    to_flat = np.zeros((len(prediction.changes), len(flat)))
+    to_flat[: len(model.bin_root)] = model.bin_root[:, flat] / scales
     longest, previous = 1.0, np.zeros(len(flat))
-    for count in range(_MOST_STEPS, -1, -1):
-        spectra = model.spectra(universe, cone, alignments, fitted)
-        prediction = model.observe(spectra)
-        if not (len(flat) and count):
-            break
-        columns = noise.whiten(prediction.changes.T)
-        precision = np.eye(columns.shape[1]) + columns.T @ columns
-        best = np.linalg.solve(precision, noise.whiten(noise.data - prediction.theory) @ columns)
-        step = best[: len(model.bin_root)] @ model.bin_root[:, flat] / scales
+    for _ in range(_MOST_STEPS):
+        white = noise.whiten(np.vstack([noise.data - prediction.theory, prediction.changes]).T)
+        gram = white.T @ white + np.eye(white.shape[1])
+        step = dposv(gram[1:, 1:], gram[0, 1:])[1] @ to_flat
         if step @ previous < 0:  # A poor fit can make Gauss-Newton steps overshoot.
             longest = min(longest, np.abs(previous).max() / 2)
         step *= longest / max(longest, np.abs(step).max())
@@ -48,4 +49,6 @@ def fit_flat_priors(
         if np.abs(previous).max() < _TOLERANCE:
             break
         fitted[flat] += previous * scales
+        spectra = model.spectra(universe, cone, alignments, fitted)
+        prediction = model.observe(spectra)
     return fitted, spectra, prediction

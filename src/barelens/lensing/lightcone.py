@@ -67,13 +67,15 @@ class Sightline:
         source_chi = chi[Grid.SOURCES] if source_chi is None else source_chi
         edges = chi[Grid.SLAB_EDGES]
         distance = transverse_distance(chi[Grid.PLANES], self.curvature)
+        thickness, area = edges[1:] - edges[:-1], distance**2
         return Lightcone(
             distance=distance,
-            thickness=edges[1:] - edges[:-1],
-            inverse_distance=inverse_distance(chi[Grid.PLANES], self.curvature),
-            lensing=self.lensing,
+            thickness=thickness,
+            measure=thickness / area,
+            lensing=self.lensing * area,
             alignment=self.alignment,
             growth_rate=self.growth_rate,
+            inverse_distance=inverse_distance(chi[Grid.PLANES], self.curvature),
             source_inverse=inverse_distance(source_chi, self.curvature),
             power=np.exp(ln_power_at(self.ln_power, self.grid.ln_nu - np.log(distance)[:, None])),
         )
@@ -87,15 +89,17 @@ class Lightcone:
     """Transverse comoving distance r; a plane holds the modes k = (ℓ + 1/2)/r."""
     thickness: Array
     """The comoving depth of each plane's slab."""
-    inverse_distance: Array
-    """1/r, or its curved form."""
+    measure: Array
+    """That of the Limber sum, dχ/r²."""
     lensing: Array
-    """See `lensing_strength`."""
+    """`lensing_strength` times r²."""
     alignment: Array
     """See `alignment_strength`."""
     growth_rate: Array
+    inverse_distance: Array
+    """1/r, or its curved form."""
     source_inverse: Array
-    """(slices,)."""
+    """The same for the sources, (slices,)."""
     power: Array
     """(planes, multipoles)."""
     loops: tuple[Universe, Array] | None = None

@@ -15,15 +15,14 @@ that goes beyond Limber has two more, its density and its velocity, which only m
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
 from itertools import product
-from typing import NamedTuple, get_args
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
 from barelens.core.arrays import Array, BoolArray, IntArray
 from barelens.core.errors import InputError
-from barelens.lensing.alignment import LOOP_FIELDS, Alignment
+from barelens.lensing.alignment import Alignment
 from barelens.lensing.galaxies import Sources
 from barelens.lensing.grid import Grid
 from barelens.lensing.lightcone import Lightcone
@@ -40,48 +39,47 @@ class Kernels(NamedTuple):
 
 @dataclass(frozen=True)
 class Products:
-    """The products of two kernels that weight one 3D spectrum, in the order of their pairs."""
+    """Some products of two kernels, in the order of their pairs."""
 
     first: IntArray
     second: IntArray
     pair: IntArray
-    ell_factor: Array
-    """(products, multipoles)."""
-    pairs: IntArray
+    pairs: IntArray | slice
     starts: IntArray
     """The pairs that have any product, and where those of each begin."""
+    in_twos: bool
+    """Whether each of them has two products, as for two different fields."""
 
-    @cached_property
-    def in_twos(self) -> bool:
-        """Whether each of `pairs` has two products, as for two different fields."""
-        return np.array_equal(self.pair, self.pairs.repeat(2))
+    @classmethod
+    def of(cls, found: Sequence[tuple[int, int, int]]) -> Self:
+        """Take the two kernels and the pair of each product."""
+        first, second, pair = np.array(found, dtype=np.intp).reshape(-1, 3).T.copy()
+        pairs, starts = np.unique(pair, return_index=True)
+        run = slice(len(pairs)) if pairs.max(initial=-1) < len(pairs) else pairs
+        return cls(first, second, pair, run, starts, np.array_equal(pair, pairs.repeat(2)))
 
     def weights(self, cone: Lightcone, sources: Sources, left: Kernels, right: Kernels) -> Array:
         """Return what multiplies P on each plane, (products, planes)."""
         weights = left.total.take(self.first, axis=0)
         weights *= right.total.take(self.second, axis=0)
         if left.local is not None and right.local is not None:
-            local = left.local.take(self.first, axis=0) * right.local.take(self.second, axis=0)
-            weights += local * sources.clumping.take(self.pair, axis=0)
-        weights *= cone.thickness / cone.distance**2
+            local = left.local.take(self.first, axis=0)
+            local *= right.local.take(self.second, axis=0)
+            local *= sources.clumping.take(self.pair, axis=0)
+            weights += local
+        weights *= cone.measure
         return weights
 
-    def spectra(self, weights: Array, power: Array, count: int) -> Array:
-        """Return C(ℓ) of all `count` pairs, (count, multipoles), for P (planes, multipoles)."""
-        parts = weights @ power
-        parts *= self.ell_factor
-        if self.in_twos:
-            parts = parts[::2] + parts[1::2]
-        elif len(self.pairs) < len(parts):
-            parts = np.add.reduceat(parts, self.starts)
-        if len(parts) == count:
+    def by_pair(self, parts: Array) -> Array:
+        """Add up (products, ...) into (`pairs`, ...)."""
+        if len(self.starts) == len(self.pair):
             return parts
-        spectra = np.zeros((count, parts.shape[1]))
-        spectra[self.pairs] = parts
-        return spectra
+        if self.in_twos:
+            return parts[::2] + parts[1::2]
+        return np.asarray(np.add.reduceat(parts, self.starts))
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
     """What tells one kernel from another."""
 
     field: int
@@ -96,15 +94,15 @@ _ONLY_KERNEL = {"bias": "density", "magnification": "magnification"}
 """The parameters that multiply one kind of kernel, and leave the others alone."""
 
 
-def _terms(tracer: Tracer, index: int, grid: Grid) -> Iterator[tuple[_Row, str, Array]]:
+def _terms(tracer: Tracer, index: int, grid: Grid) -> Iterator[tuple[Row, str, Array]]:
     """Yield the row, the kind of kernel and its weight on the planes, for each term of a bin."""
     for term in tracer.terms:
         factor = np.asarray(term.ell_factor(grid.ell), dtype=float).tobytes()
         weight = np.broadcast_to(term.weight(grid.z), (len(tracer.distributions), len(grid.z)))
-        yield _Row(FIELDS.index(term.field), 0, 0, factor), term.kernel, weight[index]
+        yield Row(FIELDS.index(term.field), 0, 0, factor), term.kernel, weight[index]
     if tracer.corrections is not None:
         for beyond, kernel in enumerate(("density", "velocity"), 1):
-            yield _Row(0, 0, 0, b"", beyond), kernel, np.ones(len(grid.z))
+            yield Row(0, 0, 0, b"", beyond), kernel, np.ones(len(grid.z))
 
 
 class LimberSum:
@@ -125,7 +123,7 @@ class LimberSum:
         self.first, self.second, self.grid = first, second, grid
         self._tracers = tracers
         bins = [(t, i) for t, each in enumerate(tracers) for i in range(len(each.distributions))]
-        rows: dict[_Row, dict[str, Array]] = {}
+        rows: dict[Row, dict[str, Array]] = {}
         every = np.ones(len(bins), dtype=bool)
         for copy, (name, wanted) in enumerate({"": every, **(slopes or {})}.items()):
             for b in np.flatnonzero(wanted).tolist():
@@ -134,40 +132,35 @@ class LimberSum:
                         key = row._replace(bin=b + copy * len(bins), tracer=bins[b][0])
                         weights = rows.setdefault(key, {})
                         weights[kernel] = weights.get(kernel, 0) + weight
-        self._rows = keys = sorted(rows, key=lambda row: row[:2])
-        self._field, self._bin, self._tracer = np.array([key[:3] for key in keys]).T.copy()
-        self._matter, self._bins = int((self._field == 0).sum()), bins
-        weights = {
-            kernel: np.array([rows[key].get(kernel, 0 * grid.z) for key in keys])
+        self.rows = sorted(rows, key=lambda row: row[:2])
+        """Every kernel. Those of the matter come first, and only they are in `Kernels`."""
+        matter = [row for row in self.rows if not row.field]
+        self._bins = bins
+        self._bin: IntArray = np.array([row.bin for row in matter])
+        self._tracer: IntArray = np.array([row.tracer for row in matter])
+        self._weights = {
+            kernel: np.array([rows[row].get(kernel, 0 * grid.z) for row in matter])
             for kernel in (*get_args(Kernel), "velocity")
         }
-        self._alignment = weights.pop("alignment")
-        self._weights = {kernel: each[: self._matter] for kernel, each in weights.items()}
-        self._is_local = bool(weights["density"].any())
-        self._loop_products = cache(self._find_loop_products)
-        self.products = self._products(self._field == 0, self._field == 0)
-        """Those that weight the matter power spectrum."""
+        self.alignment = np.array([rows[row].get("alignment", 0 * grid.z) for row in self.rows])
+        """(rows, planes): the weight of each kernel's alignment term."""
+        self._is_local = bool(self._weights["density"].any())
+        self.products, self.ell_factors = self._find_products(matter)
+        """Those that weight the matter power spectrum, and their (products, multipoles)."""
 
-    def _products(self, one: BoolArray, other: BoolArray) -> Products:
-        """Return the products of a kernel in the mask `one` with a kernel in the `other`."""
+    def _find_products(self, rows: Sequence[Row]) -> tuple[Products, Array]:
         of_bin = defaultdict(list)
-        for index in np.flatnonzero(one | other).tolist():
-            of_bin[self._rows[index].bin].append(index)
+        for index, row in enumerate(rows):
+            of_bin[row.bin].append(index)
         found, factors = [], []
         for pair, (i, j) in enumerate(zip(self.first.tolist(), self.second.tolist(), strict=True)):
             for s, t in product(of_bin[i], of_bin[j]):
-                wanted = (one[s] and other[t]) or (other[s] and one[t])
-                if (
-                    wanted
-                    and (factor := self._ell_factor(self._rows[s], self._rows[t])) is not None
-                ):
+                if (factor := self._ell_factor(rows[s], rows[t])) is not None:
                     found.append((s, t, pair))
                     factors.append(factor)
-        first, second, pairs = np.array(found, dtype=np.intp).reshape(-1, 3).T.copy()
-        ell_factor = np.reshape(factors, (len(found), len(self.grid.ell)))
-        return Products(first, second, pairs, ell_factor, *np.unique(pairs, return_index=True))
+        return Products.of(found), np.reshape(factors, (len(found), len(self.grid.ell)))
 
-    def _ell_factor(self, left: _Row, right: _Row) -> Array | None:
+    def _ell_factor(self, left: Row, right: Row) -> Array | None:
         """Return the factor of two kernels' product; None if they do not meet."""
         if not (left.beyond or right.beyond):
             return np.frombuffer(left.ell_factor) * np.frombuffer(right.ell_factor)
@@ -177,14 +170,9 @@ class LimberSum:
         corrections = self._tracers[own[0]].corrections
         return None if corrections is None else corrections[own[1], left.beyond + right.beyond - 2]
 
-    def _find_loop_products(self, with_loops: tuple[bool, ...]) -> list[Products]:
-        used = (self._field == 0) | np.array(with_loops)[self._tracer]
-        masks = [used & (self._field == field) for field in range(len(FIELDS))]
-        return [self._products(masks[a], masks[b]) for a, b in LOOP_FIELDS]
-
     def kernels(self, cone: Lightcone, sources: Sources) -> Kernels:
         """Return the kernels of all terms but the alignments."""
-        bins, weights = self._bin[: self._matter], self._weights
+        bins, weights = self._bin, self._weights
         total = convergence_kernel(cone, sources.shares).take(bins, axis=0, mode="wrap")
         lensing, local = weights["lensing"], weights["density"]
         if sources.factors is not None:
@@ -200,20 +188,18 @@ class LimberSum:
     def add_alignments(
         self, kernels: Kernels, cone: Lightcone, sources: Sources, alignments: Sequence[Alignment]
     ) -> Kernels:
-        """Return `kernels` with the alignment terms, given the model of each tracer."""
-        rows = slice(None if any(each.has_loops for each in alignments) else self._matter)
-        amplitudes = np.array([each.at(self.grid.z) for each in alignments])
-        amplitudes *= cone.alignment / cone.thickness
-        local = amplitudes[self._tracer[rows], self._field[rows]] * self._alignment[rows]
+        """Return `kernels` with the terms of NLA, given the model of each tracer."""
+        local = np.array([each.linear(self.grid.z) for each in alignments])
+        local *= cone.alignment / cone.thickness
+        local = local.take(self._tracer, axis=0) * self._weights["alignment"]
         if any(each.by_bin for each in alignments):
-            local *= self._bin_factors(alignments).take(self._bin[rows], mode="wrap")[:, None]
-        total = local * sources.slabs.take(self._bin[rows], axis=0)
-        total[: self._matter] += kernels.total
-        if kernels.local is not None:
-            local[: self._matter] += kernels.local
-        return Kernels(total, local)
+            local *= self.bin_factors(alignments).take(self._bin, mode="wrap")[:, None]
+        total = local * sources.slabs.take(self._bin, axis=0)
+        total += kernels.total
+        return Kernels(total, local if kernels.local is None else local + kernels.local)
 
-    def _bin_factors(self, alignments: Sequence[Alignment]) -> Array:
+    def bin_factors(self, alignments: Sequence[Alignment]) -> Array:
+        """Return the `by_bin` of every bin."""
         factors: list[float] = []
         for tracer, alignment in zip(self._tracers, alignments, strict=True):
             count = len(tracer.distributions)
@@ -227,24 +213,10 @@ class LimberSum:
 
     def spectra(self, weights: Array, power: Array) -> Array:
         """Return C(ℓ), (pairs, multipoles), from the `products`' weights and the matter's P."""
-        return self.products.spectra(weights, power, len(self.first))
-
-    def loop_spectra(
-        self,
-        cone: Lightcone,
-        sources: Sources,
-        kernels: tuple[Kernels, Kernels],
-        alignments: Sequence[Alignment],
-        power: Array,
-    ) -> Array:
-        """Return the E and B modes, (2, pairs, multipoles), that the `loop_power` adds."""
-        count = len(self.first)
-        modes = np.zeros((2, count, power.shape[-1]))
-        for index, products in enumerate(
-            self._loop_products(tuple(a.has_loops for a in alignments))
-        ):
-            weights = products.weights(cone, sources, *kernels)
-            modes[0] += products.spectra(weights, power[index], count)
-            if LOOP_FIELDS[index][0]:
-                modes[1] += products.spectra(weights, power[index + 3], count)
-        return modes
+        parts = weights @ power
+        parts *= self.ell_factors
+        if len(parts := self.products.by_pair(parts)) == len(self.first):
+            return parts
+        spectra = np.zeros((len(self.first), parts.shape[1]))
+        spectra[self.products.pairs] = parts
+        return spectra

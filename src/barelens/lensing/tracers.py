@@ -100,15 +100,13 @@ def lensing_efficiency(shares: Array, source_inverse: Array, plane_inverse: Arra
     sources, sorted from the farthest, serve every plane.
     """
     order = source_inverse.argsort(kind="stable")
-    inverse, weights = source_inverse.take(order), shares.take(order, axis=1)
-    sums = np.zeros((2, len(shares), len(order) + 1))
-    weights.cumsum(axis=1, out=sums[0, :, 1:])
-    (weights * inverse).cumsum(axis=1, out=sums[1, :, 1:])
-    behind = sums.take(inverse.searchsorted(plane_inverse), axis=2)
-    return np.asarray(behind[0] * plane_inverse - behind[1])
+    inverse = source_inverse.take(order)
+    sums = np.zeros((len(shares), len(order) + 1), dtype=complex)  # Both for the cost of one.
+    (shares.take(order, axis=1) * (1 + 1j * inverse)).cumsum(axis=1, out=sums[:, 1:])
+    behind = sums.take(inverse.searchsorted(plane_inverse), axis=1)
+    return np.asarray(behind.real * plane_inverse - behind.imag)
 
 
 def convergence_kernel(cone: Lightcone, shares: Array) -> Array:
     """Return the lensing kernel (bins, planes) in 1/Mpc, for `shares` (bins, slices)."""
-    efficiency = lensing_efficiency(shares, cone.source_inverse, cone.inverse_distance)
-    return efficiency * (cone.lensing * cone.distance**2)
+    return lensing_efficiency(shares, cone.source_inverse, cone.inverse_distance) * cone.lensing

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from barelens.lensing.lightcone import Lightcone, Sightline
 from barelens.lensing.limber import Kernels, LimberSum
 from barelens.lensing.observables import Observables
 from barelens.lensing.psf import integrate_psf
+from barelens.lensing.shapes import LOOPS, ShapeSum
 from barelens.survey.survey import LENS_PRIORS
 from barelens.universe.universe import Universe
 
@@ -79,8 +80,8 @@ class TwoPointModel:
             copies += [(i, 0), (0, i)]
         first, second = np.concatenate([self.pairs + count * np.array(c) for c in copies]).T.copy()
         self.limber = LimberSum(observables.tracers, first, second, self.grid, self._slopes)
-        self._shifted = lru_cache(1)(self._shift_sources)
-        self._copies = lru_cache(4)(self._sum_of_copies)
+        self._shifted = lru_cache(4)(self._shift_sources)
+        self._loops = cache(partial(ShapeSum, self.limber))
 
         self.bin_root = covariance_root(self.bin_prior.covariance)
         """(changes, parameters): the step behind each of a prediction's first `changes`."""
@@ -89,7 +90,8 @@ class TwoPointModel:
         calibration = observables.calibration.padded(0, count - len(observables.calibration.mean))
         relative = covariance_root(calibration.covariance) / (1 + calibration.mean)
         self._by_calibration = relative[:, ends].sum(axis=1)
-        self._mean_factor = self.calibration_factor(calibration.mean).take(self.pair_of_point)
+        self.mean_factor = self.calibration_factor(calibration.mean).take(self.pair_of_point)
+        """(points,): the `calibration_factor` at the prior's mean."""
         self._psf, self._by_psf = integrate_psf(observables.psf, observables.psf_prior)
         self._mean_psf = self.psf_terms(observables.psf_prior.mean)
         # Most surveys have the same few windows for every pair, and then one product serves all.
@@ -131,17 +133,22 @@ class TwoPointModel:
         sources: Sources,
         kernels: Kernels,
         alignments: Alignments,
-        limber: LimberSum | None = None,
     ) -> Spectra:
         """Return the spectra with any alignment terms added to `kernels`. TATT needs `universe`."""
-        limber, loops = limber or self.limber, None
+        limber, loops = self.limber, None
+        if tatt := tuple(t for t, each in enumerate(alignments) if each.has_loops):
+            power, shapes = self.loop_power(universe, cone), self._loops(tatt)
+            mixing = shapes.mixing((tuple(alignments),), LOOPS)
+            loops = shapes(cone, sources, kernels, mixing, power)[:, :, 0]
         if alignments:
             kernels = limber.add_alignments(kernels, cone, sources, alignments)
-        if any(each.has_loops for each in alignments):
-            power = self.loop_power(universe, cone)
-            loops = limber.loop_spectra(cone, sources, (kernels, kernels), alignments, power)
         weights = limber.products.weights(cone, sources, kernels, kernels)
         return Spectra(weights, limber.spectra(weights, cone.power), loops)
+
+    def shape_power(self, universe: Universe | None, cone: Lightcone, spectra: range) -> Array:
+        """Return the `spectra_of` some alignment models, on the planes of `cone`."""
+        loops = [self.loop_power(universe, cone)] if len(spectra) > 1 else []
+        return np.concatenate([cone.power[None], *loops])
 
     def loop_power(self, universe: Universe | None, cone: Lightcone) -> Array:
         """Return TATT's spectra on the planes of `cone`, (8, planes, multipoles)."""
@@ -184,24 +191,19 @@ class TwoPointModel:
         vector = np.append(1, parameters)
         return np.asarray(form.reshape(len(form), -1) @ np.outer(vector, vector).ravel())
 
-    def _points(self, spectra: Spectra, factor: Array) -> tuple[Array, Array | None]:
-        """Return (sets, points) times `factor`, and what the first set owes to one-loop spectra."""
-        points, loops = self.apply_windows(spectra.matter), None
-        if spectra.loops is not None:
-            e_modes, b_modes = self.apply_windows(spectra.loops).reshape(2, *points.shape)
-            e_modes += b_modes * self.observables.b_sign
-            points, loops = points + e_modes, e_modes[0] * factor
-        points *= factor
-        return points, loops
-
     def observe(
         self, spectra: Spectra, calibration: Array | None = None, psf: Array | None = None
     ) -> Prediction:
         """Apply the windows, each bin's m and the PSF's terms; by default at the priors' means."""
-        factor = self._mean_factor
+        factor = self.mean_factor
         if calibration is not None:
             factor = self.calibration_factor(calibration).take(self.pair_of_point)
-        points, loops = self._points(spectra, factor)
+        points, loops = self.apply_windows(spectra.matter), None
+        if spectra.loops is not None:
+            both = self.apply_windows(spectra.loops).reshape(2, *points.shape)
+            loops = both[0] + both[1] * self.observables.b_sign
+            points, loops = points + loops, loops[0] * factor
+        points *= factor
         changes = self._by_calibration * points[0]
         if self._slopes:
             changes = np.concatenate([np.einsum("csp,sp->cp", self._by_bin, points[1:]), changes])
@@ -222,25 +224,6 @@ class TwoPointModel:
         """Return the points of a universe, or of a changed `cone` of it, with m at its mean."""
         cone = cone or Sightline.of(universe, self.grid).lightcone()
         return self.observe(self.spectra(universe, cone, alignments, parameters))
-
-    def predict_each(
-        self, universe: Universe, models: Sequence[Alignments], cone: Lightcone, parameters: Array
-    ) -> Array:
-        """Return (models, points) without the PSF, in one sum that has a copy of the bins each."""
-        own, count, bins = self.sources(parameters), len(models), len(self.galaxies)
-        rows = own.shares[:bins], own.slabs[:bins], own.clumping[: len(self.pairs)]
-        factors = None if own.factors is None else np.tile(own.factors[:, :bins], count)
-        shares, slabs, clumping = (np.tile(each, (count, 1)) for each in rows)
-        sources, limber = Sources(shares[:bins], slabs, clumping, factors), self._copies(count)
-        alignments = [each for model in models for each in model]
-        kernels = limber.kernels(cone, sources)
-        spectra = self.align(universe, cone, sources, kernels, alignments, limber)
-        return self._points(spectra, self._mean_factor)[0]
-
-    def _sum_of_copies(self, count: int) -> LimberSum:
-        pairs = self.pairs + len(self.galaxies) * np.arange(count)[:, None, None]
-        first, second = pairs.reshape(-1, 2).T.copy()
-        return LimberSum(self.observables.tracers * count, first, second, self.grid)
 
 
 def all_spectra(observables: Observables, universe: Universe, alignments: Alignments) -> Array:

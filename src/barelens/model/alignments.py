@@ -128,7 +128,7 @@ class AlignmentModel:
             raise InputError(f"the values file has no {ALIGNMENT}/A; for no alignments set it to 0")
         others: list[Any] = [values(self.section, name, 0.0) for name in self.names[1:]]
         model = Alignment(amplitude, *others)
-        return replace(model, by_bin=by_bin) if by_bin else model
+        return model._replace(by_bin=by_bin) if by_bin else model
 
 
 def _is_unsaid(parameters: Parameters, section: str) -> bool:

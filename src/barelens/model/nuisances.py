@@ -1,7 +1,6 @@
 """A set of nuisance parameters: from the user's files, sampled, integrated out or fixed."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
@@ -92,7 +91,7 @@ def fixed_vectors(model: TwoPointModel, noise: Gaussian, slopes: list[list[int]]
     best = Alignment(a[row, 0], z0=SLOPE_PIVOT)
 
     def sloped(group: list[int], alpha: float) -> Array:
-        models = [replace(best, alpha=alpha * (t in group)) for t in range(count)]
+        models = [best._replace(alpha=alpha * (t in group)) for t in range(count)]
         return model.predict(universe, models).theory
 
     width = SLOPE_LIMIT / np.sqrt(3)

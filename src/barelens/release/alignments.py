@@ -20,7 +20,7 @@ from scipy.linalg import qr
 from scipy.special import ndtri
 
 from barelens.core.arrays import Array
-from barelens.core.gaussian import deflate
+from barelens.core.gaussian import deflate, marginal_products
 from barelens.lensing.alignment import Alignment
 from barelens.lensing.alignment_priors import AlignmentDefaults
 from barelens.lensing.halo_masses import MassModel
@@ -32,15 +32,15 @@ from barelens.universe.boltzmann import cached_universe
 from barelens.universe.planck import PLANCK_PRIMARY
 from barelens.universe.universe import LN_K, Universe, Z
 
-_LATTICE, _LINE, _BATCH = 4096, 255, 64
+_LATTICE, _LINE, _BATCH = 4096, 255, 128
 _TIERS = (0.6, 1500), (0.15, 8000)
 """The draws follow such a power of the likelihood, and so reach beyond any one model's; and their
 number. The second, wider set is made only if a model needs it."""
 _FEWEST_DRAWS = 15
 _DEPTH, _RIM = 20.0, 15.0
 """In ln of that power: draws are kept to this depth, and a model must not need the deepest."""
-_TOLERANCE = 0.01
-"""In σ, of a draw's prediction from those of the pivots."""
+_TOLERANCE = 0.05
+"""In σ, of the worst draw's prediction from those of the pivots."""
 _FREEDOM = 0.2, 0.05 * (LN_K - np.log(0.3)), 0.2 * np.log1p(Z)[:, None]
 """By how much ln P may differ from Planck's, in its level and its slopes."""
 
@@ -61,7 +61,7 @@ class _Draws(NamedTuple):
     pivots: list[Alignments]
     """The first is the reference, at which all other nuisances are linearised."""
     mixing: Array
-    """(draws, pivots − 1): gives each draw's prediction, less the reference's."""
+    """(pivots − 1, draws): gives each draw's prediction, less the reference's."""
     inner: int
     """All but this many first draws lie near those that were dropped."""
 
@@ -138,7 +138,7 @@ class OpenAlignments:
         fine = prior.from_normal(ndtri((np.arange(_LINE) + 0.5) / _LINE))[:, None]
         best = self.at(fine[self._likelihood(fit, start)(fine).argmax()].tolist())
         pivots, mixing = self._pivots(fit, best, fine)
-        return pivots, make_interp_spline(fine[:, 0], mixing)
+        return pivots, make_interp_spline(fine[:, 0], mixing, axis=1)
 
     def _pivots(
         self, fit: Fit, reference: Alignments, points: Array
@@ -148,14 +148,13 @@ class OpenAlignments:
         triangle, order = qr(steps.T, mode="r", pivoting=True)
         chosen = order[: max(np.sum(np.abs(triangle.diagonal()) > _TOLERANCE), 1)]
         pivots = [reference, *map(self.at, points[chosen].tolist())]
-        return pivots, np.linalg.lstsq(steps[chosen].T, steps.T)[0].T
+        return pivots, np.ascontiguousarray(np.linalg.lstsq(steps[chosen].T, steps.T)[0])
 
     def _steps(self, fit: Fit, reference: Alignments, points: Array) -> Array:
         """Return the predictions (n, modes) at `points` (n, d), less that of the `reference`."""
         models = [reference, *map(self.at, points.tolist())]
-        models += models[-1:] * (-len(models) % _BATCH)  # Each size of batch is set up anew.
         batches = [fit.predict(models[i : i + _BATCH]) for i in range(0, len(models), _BATCH)]
-        return np.asarray(np.vstack(batches)[1 : len(points) + 1] - batches[0][0])
+        return np.asarray(np.vstack(batches)[1:] - batches[0][0])
 
     def _likelihood(self, fit: Fit, reference: Alignments) -> Callable[[Array], Array]:
         """Return ln L as a function of points (n, d), given the `fit` at a `reference`."""
@@ -211,11 +210,12 @@ class OpenAlignments:
 
 
 def _of_mixtures(fit: Fit, pivots: Sequence[Alignments]) -> Callable[[Array], Array]:
-    """Return ln L as a function of a mixing (n, pivots − 1), given the `fit` at the first pivot."""
-    predicted, whiten = fit.predict(pivots), deflate(fit.changes.T)
-    steps = whiten((predicted[1:] - predicted[0]).T)
-    gram, slope = steps.T @ steps, 2 * whiten(fit.excess) @ steps
-    return lambda mixing: fit.log_likelihood_after(np.vecdot(mixing @ gram + slope, mixing))
+    """Return ln L as a function of a mixing (pivots − 1, n), given the `fit` at the first pivot."""
+    predicted = fit.predict(pivots)
+    rows = np.concatenate([fit.changes, fit.excess[None], predicted[1:] - predicted[0]])
+    products = marginal_products(rows, len(fit.changes))
+    gram, slope = products[1:, 1:], 2 * products[0, 1:]
+    return lambda x: fit.log_likelihood_after(np.einsum("pn,pn->n", gram @ x, x) + slope @ x)
 
 
 def _lattice(priors: Sequence[Prior]) -> Array:

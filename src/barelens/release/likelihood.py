@@ -17,6 +17,7 @@ from barelens.lensing.flat_priors import fit_flat_priors
 from barelens.lensing.observables import Observables
 from barelens.lensing.two_point import Alignments, TwoPointModel
 from barelens.release.fit import Fit, Request
+from barelens.release.shape_response import ShapeResponse
 from barelens.survey.statistics import Kind
 from barelens.universe.universe import LN_K, Universe
 
@@ -39,6 +40,7 @@ class DataLikelihood:
         self.counts = len(observables.aligned), int(np.sum(observables.kinds == Kind.LENS))
         self._cells_above = lru_cache(4)(self._find_cells_above)
         self._without = cache(self._model_without)
+        self._shapes = cache(lambda own: ShapeResponse(own, noise.whitener))
 
     def compressed(self, fiducial: Universe) -> Self:
         """Return a likelihood that can be saved. Of many points, it keeps what models can move."""
@@ -81,10 +83,8 @@ class DataLikelihood:
         cone, own = request.lightcone(model.grid), observables.by_tracer(alignments)
         start = observables.parameters(request.lenses) if request.lenses else None
         parameters, spectra, prediction = fit_flat_priors(model, noise, universe, cone, own, start)
-        residual, changes = (
-            noise.whiten(noise.data - prediction.theory),
-            noise.whiten(prediction.changes.T),
-        )
+        white = noise.whiten(np.vstack([noise.data - prediction.theory, prediction.changes]).T)
+        residual, changes = white[:, 0], white[:, 1:]
         chi2, ln_det = marginalise(residual, changes)
         if k_max is not None and k_max < _K_RANGE[1]:
             # Each freed cell may change by its own size. Their determinant would favour low P.
@@ -94,8 +94,7 @@ class DataLikelihood:
         chi2 += noise.outside
 
         def predict(models: Sequence[Alignments]) -> Array:
-            each = [observables.by_tracer(own) for own in models]
-            return noise.whiten(model.predict_each(universe, each, cone, parameters).T).T
+            return self._shapes(model)(universe, cone, parameters, tuple(map(tuple, models)))
 
         value = noise.log_likelihood(chi2) - ln_det / 2
         return Fit(value, chi2, -residual, changes.T, predict, noise.sellentin_realisations)

@@ -82,7 +82,7 @@ class Truth:
         more: dict[str, Any] = {"z0": SLOPE_PIVOT} | {
             name: _number(name, x) for name, x in self.alignment.items()
         }
-        alignments = [replace(each, **more) for each in model.alignments(amplitudes[1])]
+        alignments = [each._replace(**more) for each in model.alignments(amplitudes[1])]
         for t, sample in enumerate(survey.samples):
             if sample.masses:  # Its prior would rule out any other alignments.
                 alignments[t] = Alignment(1.0, by_bin=tuple(MassModel(sample.masses).amplitudes()))

@@ -15,7 +15,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.polynomial.legendre import leggauss
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
@@ -31,6 +30,7 @@ _REACH = 67
 """The integrals run this many steps, a factor of 3000, to either side of k."""
 _OFFSETS = np.arange(-_REACH - 1, _REACH + 3)
 _PADDED_LN_K = LOOP_LN_K[0] + _STEP * np.arange(_OFFSETS[0] - 1, len(LOOP_LN_K) + _OFFSETS[-1] + 1)
+_SHIFTED = np.add.outer(np.arange(len(_OFFSETS)), np.arange(len(LOOP_LN_K)))
 _TILT = 1.5
 """k^1.5 P is flatter than P, and is what is interpolated."""
 _AZIMUTH = np.pi * np.arange(1, 6, 2) / 12
@@ -55,8 +55,9 @@ def loop_spectra(ln_linear: Array) -> Array:
     first, second, weights = _quadrature()
     tilted = np.exp(ln_power_at(ln_linear[None], _PADDED_LN_K[None])[0] + _TILT * _PADDED_LN_K)
     # The coefficients of cubic B-splines, to fourth order in the step.
-    shifted = sliding_window_view(np.convolve(tilted, [-1, 8, -1], "valid") / 6, len(LOOP_LN_K))
-    shifted = np.ascontiguousarray(shifted, dtype=weights.dtype)
+    shifted = (
+        ((8 * tilted[1:-1] - tilted[2:] - tilted[:-2]) / 6).astype(weights.dtype).take(_SHIFTED)
+    )
     products = shifted.take(first, axis=0)
     products *= shifted.take(second, axis=0)
     return np.asarray(weights @ products, dtype=float)  # The two tilts have supplied k³.

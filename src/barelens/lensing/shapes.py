@@ -1,0 +1,194 @@
+"""What intrinsic shapes add to the spectra, for any number of alignment models at once.
+
+Notes
+-----
+A shape is a sum of three fields, each with its amplitude a_f(z). So on one lens plane all bins of
+a tracer share three *effective* spectra: Σ a_f P_0f for its shapes with the matter, and the E and
+B modes of Σ a_f a_g P_fg for its shapes with each other. The Limber sum is then taken of those.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import chain, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from barelens.core.arrays import Array, IntArray
+from barelens.lensing.alignment import LOOP_FIELDS, Alignment
+from barelens.lensing.galaxies import Sources
+from barelens.lensing.lightcone import Lightcone
+from barelens.lensing.limber import Kernels, LimberSum, Products
+from barelens.lensing.tracers import FIELDS
+
+Models = tuple[tuple[Alignment, ...], ...]
+"""Several models, each of which has an `Alignment` for every tracer."""
+
+_SPECTRA = [(0, 0, 0), *((0, *f) for f in LOOP_FIELDS), *((1, *f) for f in LOOP_FIELDS[2:])]
+"""The mode, E or B, and the two fields of the matter's P and of each of `loop_power`."""
+_FIELD_PAIRS = list(product(range(len(FIELDS)), repeat=2))
+_SPECTRUM_OF = np.array(
+    [[[(mode, *sorted(f)) == each for each in _SPECTRA] for f in _FIELD_PAIRS] for mode in (0, 1)],
+    dtype=float,
+)
+"""(modes, pairs of fields, spectra): 1 where two fields have that spectrum."""
+LOOPS = range(1, len(_SPECTRA))
+
+
+def spectra_of(models: Models) -> range:
+    """Return the spectra that `models` need: the matter's P, and for TATT the `LOOPS`."""
+    return range(LOOPS.stop if any(each.has_loops for each in chain(*models)) else 1)
+
+
+class _Side(NamedTuple):
+    """The shapes of one tracer, or with no `fields` the matter that they are correlated with."""
+
+    tracer: int = -1
+    fields: tuple[int, ...] = ()
+
+
+class _Kernel(NamedTuple):
+    """One kernel of a bin: its row in the `Kernels` of the matter, or of the shapes."""
+
+    row: int
+    side: _Side
+    ell_factor: bytes
+
+
+class _Group(NamedTuple):
+    """The products of kernels that weight one effective spectrum."""
+
+    left: _Side
+    right: _Side
+    products: Products
+
+
+class Mixing(NamedTuple):
+    """Some alignment models, ready to be summed."""
+
+    size: int
+    matrices: list[Array]
+    """For each factor in ℓ: (planes, effective spectra, spectra)."""
+    by_bin: list[Array]
+    """If amplitudes differ by bin, for each group: (products, models, 1)."""
+
+
+class ShapeSum:
+    """The `parts` GI, IG and II of the spectra of a `limber` sum, for its first `count` pairs.
+
+    Only products with the shapes of one of the `tracers` are summed.
+    """
+
+    def __init__(
+        self,
+        limber: LimberSum,
+        tracers: Collection[int],
+        parts: Collection[str] = ("GI", "IG", "II"),
+        count: int | None = None,
+    ) -> None:
+        self._limber, self._count = limber, count or len(limber.first)
+        kernels = self._find_kernels()
+        found = defaultdict(list)
+        for pair in range(self._count):
+            for s, t in product(kernels[limber.first[pair]], kernels[limber.second[pair]]):
+                part = "".join("GI"[bool(each.side.fields)] for each in (s, t))
+                if part in parts and (s.side.tracer in tracers or t.side.tracer in tracers):
+                    left, right = (t, s) if part == "IG" else (s, t)
+                    factor = np.frombuffer(s.ell_factor) * np.frombuffer(t.ell_factor)
+                    key = factor.tobytes(), left.side, right.side
+                    found[key].append((left.row, right.row, pair))
+        self._groups: dict[bytes, list[_Group]] = defaultdict(list)
+        """By their factor in ℓ."""
+        for (ell_factor, *sides), own in found.items():
+            self._groups[ell_factor].append(_Group(sides[0], sides[1], Products.of(own)))
+        self.mixing = lru_cache(4)(self._mixing)
+
+    def _find_kernels(self) -> dict[int, list[_Kernel]]:
+        """Return those of each bin. The fields that have equal weights share one."""
+        limber, kernels, shapes = self._limber, defaultdict(list), defaultdict(list)
+        for index, (row, weight) in enumerate(zip(limber.rows, limber.alignment, strict=True)):
+            if not (row.field or row.beyond):
+                kernels[row.bin].append(_Kernel(index, _Side(), row.ell_factor))
+            if weight.any():
+                shapes[row.bin, row.tracer, row.ell_factor, weight.tobytes()].append(row.field)
+        for index, ((own, tracer, ell_factor, _), fields) in enumerate(shapes.items()):
+            kernels[own].append(_Kernel(index, _Side(tracer, tuple(fields)), ell_factor))
+        self._bins: IntArray = np.array([key[0] for key in shapes], dtype=np.intp)
+        self._weights = np.reshape(
+            [np.frombuffer(key[3]) for key in shapes], (-1, len(limber.grid.z))
+        )
+        return kernels
+
+    def _mixing(self, models: Models, spectra: range, dtype: Any = float) -> Mixing:
+        """Prepare `models` for these `spectra`, as from `spectra_of`."""
+        limber, matrices, by_bin = self._limber, [], []
+
+        @lru_cache
+        def amplitudes(side: _Side) -> Array:
+            found = np.array([model[side.tracer].at(limber.grid.z) for model in models])
+            found[:, [f for f in range(len(FIELDS)) if f not in side.fields]] = 0
+            return found.transpose(2, 0, 1)
+
+        for groups in self._groups.values():
+            blocks = []
+            for left, right, _ in groups:
+                own, tables = amplitudes(right), _SPECTRUM_OF[:1, : len(FIELDS)]
+                if left.fields:
+                    own, tables = amplitudes(left)[..., None] * own[..., None, :], _SPECTRUM_OF
+                rows = own.reshape(-1, tables.shape[1]) @ tables[..., spectra.start : spectra.stop]
+                blocks.extend(rows.reshape(len(tables), len(own), len(models), -1))
+            matrices.append(np.concatenate(blocks, axis=1, dtype=dtype))
+        if any(each.by_bin for model in models for each in model):
+            factors = np.array([limber.bin_factors(model) for model in models], dtype).T
+            factors = factors.take(self._bins, axis=0, mode="wrap")[..., None]
+            for left, _, products in chain(*self._groups.values()):
+                by_bin.append(
+                    factors[products.second] * (factors[products.first] if left.fields else 1)
+                )
+        return Mixing(len(models), matrices, by_bin)
+
+    def __call__(
+        self,
+        cone: Lightcone,
+        sources: Sources,
+        plain: Kernels,
+        mixing: Mixing,
+        power: Array,
+        basis: Array | None = None,
+    ) -> Array:
+        """Return C(ℓ) as (E and B, pairs, models, multipoles), in the precision of `power`.
+
+        Parameters
+        ----------
+        plain
+            The kernels without alignments.
+        power
+            (spectra, planes, multipoles): those that the `mixing` was made for.
+        basis
+            (multipoles, n). If given, the result holds C(ℓ) @ `basis` in place of C(ℓ).
+        """
+        dtype, (_, planes, size), by_bin = power.dtype, power.shape, iter(mixing.by_bin)
+        local = self._weights * (cone.alignment / cone.thickness)
+        shapes = Kernels(local * sources.slabs.take(self._bins, axis=0), local)
+        shape = -1, mixing.size, size if basis is None else basis.shape[1]
+        result = np.zeros((2, self._count, *shape[1:]), dtype)
+        for (key, groups), matrix in zip(self._groups.items(), mixing.matrices, strict=True):
+            factor = np.frombuffer(key).astype(dtype)
+            own = (
+                power * factor if basis is None else power.reshape(-1, size) @ (basis.T * factor).T
+            )
+            effective = matrix @ own.reshape(-1, planes, shape[2]).swapaxes(0, 1)
+            spectra = iter(effective.reshape(planes, -1, shape[1] * shape[2]).swapaxes(0, 1))
+            for left, _, products in groups:
+                weights = products.weights(cone, sources, shapes if left.fields else plain, shapes)
+                factors = next(by_bin, None)
+                if factors is None:
+                    weights = products.by_pair(weights)
+                weights = weights.astype(dtype, copy=False)
+                for mode in result[: 1 + bool(left.fields)]:
+                    parts = (weights @ next(spectra)).reshape(shape)
+                    mode[products.pairs] += (
+                        parts if factors is None else products.by_pair(parts * factors)
+                    )
+        return result
