@@ -8,7 +8,9 @@ import pytest
 from scipy import stats
 
 from barelens.core.errors import InputError
+from barelens.framework.launch import run_pipeline
 from barelens.sampling import Guide, Prior, run, sample_posterior
+from barelens.sampling.coordinates import Coordinates
 from barelens.sampling.screen import Screen
 from barelens.sampling.surrogate import Surrogate
 
@@ -181,3 +183,23 @@ def test_a_guide_can_be_turned_off(option):
 def test_groups_that_leave_out_a_parameter_are_refused():
     with pytest.raises(InputError, match="each parameter once"):
         sample_posterior(likelihood, PRIORS, guide=replace(GUIDE, groups=[[0, 1]]))
+
+
+def test_steps_along_a_ridge_keep_their_jacobian():
+    priors = [Prior(0, 3, 1), Prior(0, 3, 1), Prior(-3, 3, 1), Prior(0.1, 3, 1)]
+    space, x = Coordinates(priors, {1: {0: 2.0, 3: 0.5}, 2: {0: -1.0}}), np.full((1, 4), 0.7)
+    for group in [0], [1, 2], [0, 1, 2, 3]:
+        step = np.array([[0.3, -0.2, 0.5, -0.4]])[:, group]
+        moved, ln_jacobian = space.step(x, group, step)
+        assert space.step(moved, group, -step)[0] == pytest.approx(x)
+        slopes = (space.step(x + 1e-7 * np.eye(4), group, step.repeat(4, 0))[0] - moved) / 1e-7
+        assert ln_jacobian == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_adaptive_grid_keeps_the_far_end_of_its_ridge(work, no_fallback, seed):
+    """Without a surrogate, in 100,000 calls, 7% of the posterior has A_G above 1.8."""
+    chain = run_pipeline("taylor", "chain.txt", {"runtime.seed": seed})
+    assert chain.convergence.converged
+    far = chain.values("amplitudes", "a_g") > 1.8
+    assert np.average(far, weights=chain.weights) == pytest.approx(0.07, abs=0.025)

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from barelens import __version__
 from barelens.core.errors import InputError
+from barelens.core.processes import freeze_imports
 
 COMMANDS = {
     "init": "lay out a work folder in which the pipelines run",
@@ -49,6 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the `barelens` command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = _parser(words[0] if words else "").parse_args(words)
+    freeze_imports("barelens")
     try:
         arguments.run(arguments)
     except (InputError, OSError) as error:

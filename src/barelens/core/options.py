@@ -31,6 +31,7 @@ class Options(BaseModel):
     """Immutable settings that are coerced from text and refuse unknown names."""
 
     model_config = ConfigDict(
+        defer_build=True,
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,

@@ -1,7 +1,9 @@
 """This process's place among MPI ranks, without starting MPI where nobody asked for it."""
 
+import gc
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -40,3 +42,12 @@ def limit_threads() -> None:
     if ranks() > 1:
         os.environ["OMP_NUM_THREADS"] = "1"
     threadpool_limits(1, user_api=None if ranks() > 1 else "blas")
+
+
+def freeze_imports(program: str) -> None:
+    """If this process is that `program`, spare it from searching all imports for garbage.
+
+    That takes a tenth of a short run, most of it at the exit.
+    """
+    if Path(sys.argv[0]).name == program:
+        gc.freeze()

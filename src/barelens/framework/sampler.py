@@ -17,7 +17,8 @@ from barelens.chains.protect import JOURNAL_SUFFIX
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.framework.step import plain_errors
-from barelens.model.guide import Form, study_analysis, study_release
+from barelens.model.compressed_form import CompressedForm
+from barelens.model.guide import Form, form_of, study_analysis, study_release
 from barelens.model.parameters import Key, RejectedError
 from barelens.sampling import Guide, Prior
 from barelens.sampling.journal import Journal
@@ -164,11 +165,12 @@ class AutoEmceeSampler(ParallelSampler):  # type: ignore[misc]
         """Return the guide to our own likelihood, if the pipeline has one."""
         if not (context := getattr(self.pipeline, "barelens", None)):
             return None
-        form, steps = None, context.steps.keys()
+        form: Form | CompressedForm | None = None
+        steps = context.steps.keys()
         if {"cosmology", "release_likelihood"} <= steps:
             form = Form(context.parameters, _keys(), context.second_stage.alignment_models)
         elif "two_point_likelihood" in steps and steps & {"cosmology", "fiducial"}:
-            form = Form.of(context.analysis, _keys())
+            form = form_of(context.analysis, _keys())
         if not form or (row := _study(start)) is None:
             return None
         # A tabulated prior can have peaks of its own.

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 from scipy.special import erfc, eval_jacobi, gammaln, jv
 
+from barelens import __version__
 from barelens.core.arrays import Array, spline_matrix
+from barelens.core.cache import cached
 from barelens.core.errors import InputError
 from barelens.lensing.filters import band_weights, cosebi_weights
 from barelens.lensing.grid import Grid
@@ -154,7 +156,9 @@ def _angle_table(grid: Grid, spins: Spins, low: float, high: float) -> tuple[Arr
     """
     step = _LN_THETA_STEP / grid.resolution
     ln_theta = np.arange(np.log(low) - 3 * step, np.log(high) + 3 * step, step)
-    return ln_theta, _smooth_sum(grid, spins, np.exp(ln_theta))
+    settings = [__version__, grid.ell, spins, ln_theta]
+    stored = cached("angles", settings, lambda: {"sum": _smooth_sum(grid, spins, np.exp(ln_theta))})
+    return ln_theta, stored["sum"]
 
 
 def _summand(spins: Spins, ell: np.typing.NDArray[np.integer], theta: Array) -> Array:

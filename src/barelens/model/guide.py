@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import chain, combinations, combinations_with_replacement, product
-from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtrs
@@ -12,6 +11,7 @@ from barelens.core.arrays import Array
 from barelens.model.alignments import AlignmentModel
 from barelens.model.amplitudes import CompressedCells, FullGrid
 from barelens.model.analysis import Analysis
+from barelens.model.compressed_form import MOST_PRODUCTS, CompressedForm
 from barelens.model.cosmology import CosmologyModel
 from barelens.model.parameters import (
     AMPLITUDES,
@@ -97,16 +97,6 @@ class Form:
         self._owners |= {key: model for model in self._models for key in model.keys}
         self._owners |= {} if a_ia is None else {_A_IA: self._models[0]}
 
-    @classmethod
-    def of(cls, analysis: Analysis, keys: Sequence[Key]) -> Self | None:
-        """Return the form of an analysis; None if it has no two-point data, or compressed cells."""
-        if not analysis.has_two_point or isinstance(analysis.cells, CompressedCells):
-            return None
-        tracers = analysis.data.vector.observables.tracers
-        bins = [t for t, tracer in enumerate(tracers) for _ in tracer.distributions]
-        a_ia = analysis.fiducial.alignment if analysis.cells_set_alignment else None
-        return cls(analysis.parameters, keys, analysis.alignment_models, bins, a_ia)
-
     def guide(self, study: Evaluate, size: int, *, trusted: bool) -> Guide:
         """Return the guide, given what computes `size` residuals and the ln posterior."""
         keys, count = self._keys, len(self._keys) + len(self._curved)
@@ -168,3 +158,19 @@ class Form:
             a2, alpha2, bias = tatt
             fields += [bias * fields[0], a2 * np.exp(alpha2 * lever)]
         return np.vstack(fields + [f * g for f, g in combinations_with_replacement(fields, 2)])
+
+
+def form_of(analysis: Analysis, keys: Sequence[Key]) -> Form | CompressedForm | None:
+    """Return the form of an analysis in which these `keys` are sampled, if one is known."""
+    if not analysis.has_two_point:
+        return None
+    models, alignment = analysis.alignment_models, analysis.fiducial.alignment
+    if isinstance(cells := analysis.cells, CompressedCells):
+        if not (cells.ridges() and analysis.on_fiducial and analysis.cells_set_alignment):
+            return None
+        model, fixed = next(filter(None, models)), analysis.parameters.values()
+        form = CompressedForm(cells.compression.names, keys, fixed, alignment, model.keys[1])
+        return None if model.tatt or len(form.products) > MOST_PRODUCTS else form
+    bins = analysis.data.vector.observables.tracer_of_bin.tolist()
+    a_ia = alignment if analysis.cells_set_alignment else None
+    return Form(analysis.parameters, keys, models, bins, a_ia)

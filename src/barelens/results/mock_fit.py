@@ -8,7 +8,7 @@ from barelens.core.arrays import Array
 from barelens.core.cache import cached
 from barelens.model.amplitudes import CompressedCells
 from barelens.model.analysis import Analysis
-from barelens.model.guide import Form, study_analysis
+from barelens.model.guide import form_of, study_analysis
 from barelens.model.parameters import Key, Values
 from barelens.results.draws import DRAWS_PER_ROW, ROWS
 from barelens.results.reconstruction import Reconstruction
@@ -53,7 +53,7 @@ def fit(analysis: Analysis, effective_samples: int, draws: int, seed: int = 0) -
         return np.array([study_analysis(analysis, values) for values in samples(points)])
 
     guide = None
-    if form := Form.of(analysis, keys):
+    if form := form_of(analysis, keys):
         size = len(study_analysis(analysis, analysis.parameters.values())) - 1
         guide = form.guide(study, size, trusted=True)
     posterior = sample_posterior(

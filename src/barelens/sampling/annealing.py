@@ -1,13 +1,11 @@
 """Leading a population from the prior to the posterior, on a surrogate that learns on the way."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from barelens.core.arrays import Array
 from barelens.core.errors import InputError
 from barelens.sampling.convergence import kish_size
-from barelens.sampling.coordinates import Prior, ln_priors
+from barelens.sampling.coordinates import Coordinates, ln_priors
 from barelens.sampling.surrogate import Guide, Surrogate
 from barelens.sampling.target import Target
 
@@ -34,8 +32,9 @@ class Annealing:
     """
 
     def __init__(
-        self, guide: Guide, target: Target, priors: Sequence[Prior], rng: np.random.Generator
+        self, guide: Guide, target: Target, space: Coordinates, rng: np.random.Generator
     ) -> None:
+        self._space, priors = space, space.priors
         if sorted(i for group in guide.groups for i in group) != list(range(len(priors))):
             raise InputError("the groups of a guide must hold each parameter once")
         self._guide, self._target, self._priors, self._rng = guide, target, priors, rng
@@ -45,7 +44,7 @@ class Annealing:
         )
         self._power, self._ln_like = 0.0, np.zeros(_POPULATION)
         terms = len(guide.variables(self._points[:1].T)) + len(guide.products)
-        self._batch = min(max(80, terms // 4), _POPULATION // 3)
+        self._batch = min(max(80, int(terms * guide.thoroughness)), _POPULATION // 3)
         self._known = np.empty((0, len(priors) + guide.size + 1))
         """Each studied point, its residuals and its ln L."""
         self.surrogate: Surrogate
@@ -129,19 +128,23 @@ class Annealing:
         """Take Metropolis steps in each group of parameters, and in all; return the new points.
 
         A step is a multiple of the difference of two members. The multiple 1 jumps between peaks.
+        Steps are taken with any ridges straightened.
         """
         rng, points, (low, high) = self._rng, self._points.copy(), self._limits
         for group in [*map(list, self._guide.groups), list(range(len(low)))] * sweeps:
             lengths = 2.38 / np.sqrt(2 * len(group)) * 10 ** rng.uniform(-0.8, 0.1, _POPULATION)
             lengths[rng.random(_POPULATION) < 0.1] = 1
             first, second = rng.integers(_POPULATION, size=(2, _POPULATION))
-            old = points[:, group]
-            new = old + lengths[:, None] * (old[first] - old[second])
-            inside = np.flatnonzero(((new > low[group]) & (new < high[group])).all(axis=1))
-            trial, priors = points[inside], [self._priors[i] for i in group]
-            trial[:, group] = new[inside]
-            ln_like = self.surrogate(trial)
-            gain = (ln_priors(priors, new[inside]) - ln_priors(priors, old[inside])).sum(axis=1)
+            straight = self._space.straight(points)[:, group]
+            steps = lengths[:, None] * (straight[first] - straight[second])
+            trial, ln_jacobian = self._space.step(points, group, steps)
+            inside = np.flatnonzero(((trial > low) & (trial < high)).all(axis=1))
+            old, trial = points[inside], trial[inside]
+            ln_like, gain = self.surrogate(trial), ln_jacobian[inside]
+            for i in np.flatnonzero((old != trial).any(axis=0)).tolist():
+                gain += self._priors[i].ln_density(trial[:, i]) - self._priors[i].ln_density(
+                    old[:, i]
+                )
             gain += self._power * (ln_like - self._ln_like[inside])
             moved = gain > -rng.exponential(size=len(inside))
             points[inside[moved]], self._ln_like[inside[moved]] = trial[moved], ln_like[moved]

@@ -98,19 +98,42 @@ class Coordinates:
         self._on_ridge |= linear & ~self._anchors
         self._widths = np.array([np.ptp(p.from_normal(np.array([-0.5, 0.5]))) for p in priors])
 
-    def _ridge_units(self, x: Array) -> Array:
+    def _ridge_factors(self, x: Array) -> Array:
+        """Return (n, d): the powers of others by which each of the parameters `x` is multiplied."""
+        if not self._anchors.any():
+            return np.ones(x.shape)
         bases = (x[:, self._anchors] / self.start[self._anchors]).clip(1e-12)
-        return np.asarray(self._widths * np.exp(-np.log(bases) @ self._powers[self._anchors]))
+        return np.asarray(np.exp(np.log(bases) @ self._powers[self._anchors]))
+
+    def step(self, x: Array, group: list[int], differences: Array) -> tuple[Array, Array]:
+        """Return `x` (n, d) moved along the ridges, and the ln of that map's Jacobian (n,).
+
+        `differences` (n, group) are those of `straight` values.
+        """
+        moved, logs = x.copy(), self._anchors[group]
+        steps = differences / self._ridge_factors(x)[:, group]
+        steps[:, logs] = x[:, group][:, logs] * np.expm1(differences[:, logs])
+        moved[:, group] += steps
+        if not logs.any():
+            return moved, np.zeros(len(x))
+        stretch = self._ridge_factors(x) / self._ridge_factors(moved)
+        return moved * stretch, np.log(stretch).sum(axis=1) + differences[:, logs].sum(axis=1)
+
+    def straight(self, x: Array) -> Array:
+        """Return the parameters times their ridges' powers, and the ln of those powers' bases."""
+        values = x * self._ridge_factors(x)
+        values[:, self._anchors] = np.log(x[:, self._anchors])
+        return values
 
     def forward(self, x: Array) -> Array:
         """Return the coordinates (n, d) of parameters (n, d)."""
         y = np.column_stack([p.to_normal(v) for p, v in zip(self.priors, x.T, strict=True)])
-        return np.where(self._on_ridge, x / self._ridge_units(x), y)
+        return np.where(self._on_ridge, x * self._ridge_factors(x) / self._widths, y)
 
     def inverse(self, y: Array) -> tuple[Array, Array]:
         """Return the parameters (n, d), and ln |∂x/∂y| (n,), which is −inf beyond the limits."""
         x = np.column_stack([p.from_normal(v) for p, v in zip(self.priors, y.T, strict=True)])
-        units = self._ridge_units(x)
+        units = self._widths / self._ridge_factors(x)
         ln_slopes = -(y**2) / 2 - _LN_ROOT_2PI - ln_priors(self.priors, x)
         ln_jacobian = np.where(self._on_ridge, np.log(units), ln_slopes).sum(axis=1)
         x = np.where(self._on_ridge, y * units, x)

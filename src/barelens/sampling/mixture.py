@@ -6,7 +6,9 @@ import numpy as np
 
 from barelens.core.arrays import Array
 
-_COMPONENTS, _STEPS = 12, 14
+_COMPONENTS = 12
+_STRIDES = (7,) * 9 + (3,) * 3 + (1,) * 2
+"""Each step of the fit uses one point in so many. Only the last need them all."""
 _FREEDOM = 6
 """The components are fitted as Gaussians, and then given tails this heavy."""
 _BORROWED = 3.0
@@ -25,19 +27,22 @@ class Mixture:
         whole = design @ design.T / count + 1e-12 * np.eye(len(design))
         self._maps = np.linalg.inv(np.linalg.cholesky(whole))[None, -size:]
         """(components, size, 1 + d): each takes 1 and a point to a spherical distribution."""
-        white = self._maps[0] @ design
-        seeds = white[:, rng.integers(count, size=_COMPONENTS)].T
-        ln_parts = seeds @ white - np.vecdot(seeds, seeds)[:, None] / 2
-        for _ in range(_STEPS):  # Expectation-maximisation, for Gaussians.
+        white = self._maps[0] @ design[:, :: _STRIDES[0]]
+        seeds = white[:, rng.integers(white.shape[1], size=_COMPONENTS)].T
+        for step, stride in enumerate(_STRIDES):  # Expectation-maximisation, for Gaussians.
+            own = np.ascontiguousarray(design[:, ::stride])
+            if step:
+                ln_parts = self._ln_heights() - self._squares(own[1:]) / 2
+            else:
+                ln_parts = seeds @ white - np.vecdot(seeds, seeds)[:, None] / 2
             parts = np.exp(ln_parts - ln_parts.max(axis=0))
             parts /= parts.sum(axis=0)
             masses = parts.sum(axis=1) + _BORROWED
-            members = (design[:, part > 0.01] * np.sqrt(part[part > 0.01]) for part in parts)
+            members = (own.compress(x > 0.01, axis=1) * np.sqrt(x[x > 0.01]) for x in parts)
             moments = np.array([each @ each.T for each in members]) + _BORROWED * whole
             moments /= moments[:, :1, :1]
             self._maps = np.linalg.inv(np.linalg.cholesky(moments))[:, -size:]
             self._shares = masses / masses.sum()
-            ln_parts = self._ln_heights() - self._squares(points) / 2
         self._shares = (self._shares + 0.1 / _COMPONENTS) / 1.1
 
     def _ln_heights(self) -> Array:

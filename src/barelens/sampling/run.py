@@ -105,7 +105,7 @@ class Run:
     ) -> None:
         self.target = Target(evaluate, columns, options.max_calls)
         self._options, self._size = options, len(priors)
-        self._space = Coordinates(priors)
+        self._plain, self._space = Coordinates(priors), Coordinates(priors, ridges)
         self._ridges, self._misses = ridges, 0
         self._guide = guide if options.explore and options.surrogate else None
         self._rng = np.random.default_rng(seed)
@@ -136,12 +136,12 @@ class Run:
 
     def _guided(self, guide: Guide, peaks: list[Peak]) -> Iterator[Sample]:
         """Draw from proposals that a surrogate shapes, unless they are poor or miss `peaks`."""
-        annealing = Annealing(guide, self.target, self._space.priors, self._rng)
+        annealing = Annealing(guide, self.target, self._space, self._rng)
         for attempt in range(_GUIDED_ATTEMPTS):
             if not annealing.run():
                 return
             screen = Screen(self._space, annealing.surrogate, guide, annealing.sample(), self._rng)
-            if not screen.covers(peaks):
+            if not screen.covers([self._in_space(peak) for peak in peaks]):
                 return
             draws, ln_weights, _ = yield from self._importance(screen, attempt)
             annealing.restart(draws.rows[:, : self._size], ln_weights)
@@ -154,21 +154,26 @@ class Run:
 
     def _search(self) -> list[Peak]:
         """Return the peaks of the true posterior, in the priors' plain coordinates."""
-        plain, climbers = self._space, self._options.walkers if self._options.explore else 1
+        plain, climbers = self._plain, self._options.walkers if self._options.explore else 1
         start = plain.forward(plain.start[None])[0].clip(-3, 3)
         return find_peaks(partial(self._density, plain), start, climbers, self._rng)
 
+    def _in_space(self, peak: Peak) -> Peak:
+        """Return a peak of the plain coordinates in those of the proposal."""
+        near = peak.centre + 1e-3 * np.vstack([np.zeros(self._size), peak.root.T])
+        parameters, ln_jacobian = self._plain.inverse(near)
+        moved = self._space.forward(parameters)
+        height = peak.height - ln_jacobian[0] + self._space.inverse(moved)[1][0]
+        return Peak(moved[0], height, 1e3 * (moved[1:] - moved[0]).T)
+
     def _first_proposal(self, peaks: list[Peak]) -> Proposal:
         """Choose the coordinates, and return a proposal with a component at each peak."""
-        plain = self._space
+        plain = self._plain
         # The stretch of a range's ends would bend a narrow posterior that never comes near them.
         warps = [np.linalg.norm(p.root, axis=1) * (np.abs(p.centre) + 0.8) for p in peaks]
         self._space = Coordinates(plain.priors, self._ridges, np.max(warps, axis=0) < 0.3)
-        components = []
-        for peak in peaks:
-            near = peak.centre + 1e-3 * np.vstack([np.zeros(self._size), peak.root.T])
-            moved = self._space.forward(plain.inverse(near)[0])
-            components.append(Component.straight(moved[0], 1e3 * (moved[1:] - moved[0]).T))
+        moved = map(self._in_space, peaks)
+        components = [Component.straight(peak.centre, peak.root) for peak in moved]
         masses = np.array([peak.ln_mass for peak in peaks])
         shares = np.exp((masses - masses.max()) / 2) + 0.2
         return Proposal(components, shares / shares.sum())

@@ -38,6 +38,8 @@ class Guide:
     """Each parameter is in one. Those of different groups depend on each other only simply."""
     trusted: bool = False
     """Whether this form is known to hold every peak. If not, climbers search the true posterior."""
+    thoroughness: float = 0.25
+    """The points to study in each round, for each variable and product."""
 
 
 class Surrogate:
