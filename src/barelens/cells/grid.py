@@ -181,9 +181,8 @@ class Cells:
     def split_in_k(self, cone: Lightcone, values: Array) -> Array:
         """Divide `values` (planes, multipoles) as `_locate` does: (k cells, planes, multipoles)."""
         edges = np.arange(-1, self.geometry.k_cells, dtype=values.dtype)[:, None, None]
-        above = self._positions(cone).astype(values.dtype) - edges
-        above -= 0.5
-        above *= np.broadcast_to(self._steepness(cone), values.shape).astype(values.dtype)
+        above = (self._positions(cone).astype(values.dtype) - 0.5) - edges
+        above *= self._steepness(cone).astype(values.dtype).repeat(values.shape[1], axis=1)
         above.clip(-0.5, 0.5, out=above)
         above[0], above[-1] = 0.5, -0.5
         parts = above[:-1] - above[1:]

@@ -19,8 +19,9 @@ from barelens.lensing.two_point import Prediction
 MAX_MODES = 160
 """For each tracer."""
 
-_FAINTEST = 0.02
-"""In σ: how far the trials must move a combination of the data, for it to be kept."""
+_FAINTEST = 0.1
+"""In σ: how far the trials must move a combination of the data, for it to be kept. Keeping
+those down to 0.02σ moves no band by more than 0.02σ."""
 _ROUGH = Smoothness(0.5, k_length=0.7, z_length=0.3)
 
 
@@ -84,10 +85,13 @@ class LinearModel:
             response, offsets = self.biases
             model = replace(self, residual=self.residual + response @ offsets)
             design = np.hstack([design, response])
-        loose = design[:, :0] if self.loose is None else self.loose
-        mean, covariance, gain = model.fit(np.hstack([design, loose]), flat=count)
-        leak = gain[:count] @ loose
-        return LinearFit(1 + mean[:count], covariance[:count, :count] - leak @ leak.T, gain[:count])
+        if self.loose is not None:
+            design = np.hstack([design, self.loose])
+        mean, covariance, gain = model.fit(design, flat=count)
+        covariance, gain = covariance[:count, :count], gain[:count]
+        if self.loose is not None:
+            covariance = covariance - (leak := gain @ self.loose) @ leak.T
+        return LinearFit(1 + mean[:count], covariance, gain)
 
     def draw_bands(self, members: Array, normal: Array) -> Array:
         """Return the bands' draw that belongs to these standard `normal` numbers."""

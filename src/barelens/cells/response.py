@@ -60,11 +60,11 @@ class CellResponse:
         self._blocks = [_Block.of(model, rows[own]) for own, _ in diagonal_blocks(rows)]
         self._mean_factor = model.calibration_factor(model.observables.calibration.mean)
         # A cell in z holds only a short run of the planes.
-        self._runs: list[tuple[slice, Any]] = []
+        self._runs: list[slice] = []
         for shares in cells.z_shares.T:
             inside = np.flatnonzero(shares)
-            run = slice(inside.min(initial=len(shares)), inside.max(initial=-1) + 1)
-            self._runs.append((run, shares[run, None].astype(np.float32)))
+            self._runs.append(slice(inside.min(initial=len(shares)), inside.max(initial=-1) + 1))
+        self._shares = cells.z_shares.T.astype(np.float32)[:, None]
         self._split: tuple[Array, list[Array]] | None = None
 
     def __call__(self, cone: Lightcone, weights: Array, calibration: Array | None = None) -> Array:
@@ -75,10 +75,10 @@ class CellResponse:
         pairs, parts = self._model.limber.products.pair, []
         for block, power in zip(self._blocks, self._power_in_k(cone), strict=True):
             own = weights.take(block.products, axis=0) * factor[pairs[block.products], None]
-            by_plane = np.ascontiguousarray(own.T, dtype=np.float32)
+            by_cell = (self._shares * own.astype(np.float32)).mT
             spectra = np.empty((len(self._runs), power.shape[1], len(own)), np.float32)
-            for (run, shares), out in zip(self._runs, spectra, strict=True):
-                np.matmul(power[run].T, shares * by_plane[run], out)
+            for run, by_plane, out in zip(self._runs, by_cell, spectra, strict=True):
+                np.dot(power[run].T, by_plane[run], out)
             parts.append((spectra.reshape(-1, len(block.from_basis)) @ block.from_basis).T)
         return np.concatenate(parts, dtype=float)
 

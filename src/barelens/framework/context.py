@@ -275,7 +275,7 @@ class Context:
             },
         }
         protect_output(self.pipeline, attach_record(self.ini, model))
-        idle = [module for module, step in self._step_of.items() if step.is_idle]
+        idle = [module for module, step in self._step_of.items() if not step.runs]
         internals.drop_modules(self.pipeline, idle)
         print(*self.messages, sep="\n")
         if rank() == 0 and not {"autoemcee", POSTPROCESS_NAME} & set(self.samplers):

@@ -43,6 +43,8 @@ class Step(Generic[OptionsT]):
         self.options, self.context = options, context
         self.is_idle = context.lacks_data_for(self.name)
         """Such a module is left out, so that one pipeline serves any mix of probes."""
+        self.runs = not self.is_idle
+        """Whether it has work to do for each sample. If not, CosmoSIS is spared the call."""
 
     def prepare(self) -> None:
         """Do what no sample changes. By now every module has its options."""

@@ -41,6 +41,8 @@ def record_of(analysis: Stages) -> dict[str, dict[str, Any]]:
         edges = {n: getattr(options, n).tolist() for n in ("k_edges", "z_edges", "distance_edges")}
         groups = analysis.cells.groups() if isinstance(analysis.cells, CompressedCells) else {}
         described = {"fiducial": fiducial, **edges, "parameters": groups}
+        if analysis.marginal:
+            described["modes"] = len(analysis.marginal.noise.whitener)
         if layout := analysis.band_layout:
             described["bands"] = {"k_cuts": layout.k_cuts, "z_cuts": layout.z_cuts}
         steps["amplitude_cells"] = {"options": options.model_dump(mode="json"), **described}
@@ -98,4 +100,12 @@ def confirm(analysis: Stages, chain: Chain) -> None:
             raise InputError(f"{chain.path} had other data; have its data files changed?")
         return
     names = ["2pt"] * analysis.has_two_point + ["distances"] * bool(analysis.distances)
-    check_likelihood(chain, names, lambda: analysis.evaluate(values).log_likelihood + others, 0.1)
+    # Each faint combination of the data that only one of the two keeps adds a little noise.
+    modes = chain.record["steps"].get("amplitude_cells", {}).get("modes")
+    is_same = not analysis.marginal or modes == len(analysis.marginal.noise.whitener)
+    check_likelihood(
+        chain,
+        names,
+        lambda: analysis.evaluate(values).log_likelihood + others,
+        0.1 if is_same else 1,
+    )

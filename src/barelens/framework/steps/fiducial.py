@@ -19,9 +19,9 @@ class FiducialStep(Step[Fiducial]):
 
     def prepare(self) -> None:
         context, self._cosmology = self.context, self.options.cosmology
-        self._writes = context.exchange.is_open and not context.cosmology
-        self._universe = cached_universe(self._cosmology) if self._writes else None
-        for name, section in SECTIONS.items() if self._writes else ():
+        self.runs = context.exchange.is_open and not context.cosmology
+        self._universe = cached_universe(self._cosmology) if self.runs else None
+        for name, section in SECTIONS.items() if self.runs else ():
             if (section, name) in context.parameters.given:
                 raise InputError(
                     f"{section}/{name} would not change the fiducial; set [fiducial] {name}"
