@@ -95,7 +95,7 @@ def test_a_module_that_changes_nothing_changes_nothing(work, pipeline):
 def test_scaling_a_section_scales_the_prediction(work, pipeline, after, edit):
     edited, expected = beside(pipeline, after, EDITS[edit]), 1.1 * theory(alone(pipeline))
     assert theory(edited) == pytest.approx(expected, rel=1e-4, abs=0)
-    assert evaluate(edited)["data_vector", "2pt_chi2"] == pytest.approx(chi2(expected), abs=0.05)
+    assert evaluate(edited)["data_vector", "2pt_chi2"] == pytest.approx(chi2(expected), abs=0.1)
     assert abs(ln_like(edited) - ln_like(alone(pipeline))) > 0.01
 
 

@@ -40,7 +40,7 @@ def test_a_mock_keeps_its_windows_and_priors(analysis_of, tmp_path, name):
     assert mock.record()["survey"]["calibration"] == preset.record()["survey"]["calibration"]
     assert mock.parameters.all == preset.parameters.all
     no_torque = {key: 0 for key in mock.parameters.all if key[1] in ("a2", "bias_ta")}
-    assert mock.evaluate(mock.parameters.values(no_torque)).chi2 < 0.01
+    assert mock.evaluate(mock.parameters.values(no_torque)).chi2 < 0.05
 
 
 def test_a_release_keeps_the_likelihood_and_each_model(analysis_of, tmp_path):

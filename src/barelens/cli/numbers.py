@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> None:
     else:
         analysis = analysis_of(arguments.source)
         analysis.require_two_point("these numbers")
-        release = analysis.whole_release
+        release = analysis.release()
     survey = release.about["survey"]
     print(f"{survey['name']}{', SIMULATED' * survey['simulated']}, with Planck 2018 and its errors")
     print(describe_numbers(release.numbers()))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import LinAlgError, block_diag, cholesky, issymmetric
+from scipy.linalg import LinAlgError, block_diag, cholesky, eigh, issymmetric
 from scipy.linalg.blas import dtrmv, strmm
 from scipy.linalg.lapack import dpotrf, dtrtri, dtrtrs
 
@@ -111,9 +111,8 @@ class Gaussian:
         of fewer linear combinations of the data.
         """
         white = self.whiten(responses)
-        values, vectors = np.linalg.eigh(
-            white @ white.T if len(white) < white.shape[1] else white.T @ white
-        )
+        gram = white @ white.T if len(white) < white.shape[1] else white.T @ white
+        values, vectors = eigh(gram, subset_by_index=(max(len(gram) - limit, 0), len(gram) - 1))
         count = np.clip((values > threshold**2).sum(), 1, limit)
         modes = vectors[:, ::-1][:, :count]
         if len(white) >= white.shape[1]:

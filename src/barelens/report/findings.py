@@ -174,7 +174,7 @@ def _add_survey(found: Findings) -> None:
         found.mock_parameters = mock_parameters(chain, mock)
     if analysis.has_two_point:
         try:
-            found.numbers = analysis.whole_release.numbers()
+            found.numbers = analysis.release().numbers()
         except InputError as error:
             found.missing = f"A_mod, log T_AGN, γ and S8(z) are left out, as {error}"
 
