@@ -38,7 +38,7 @@ def _flat(text: str | None) -> str:
 
 
 def _options(schema: type[Options]) -> dict[str, dict[str, Any]]:
-    table = {}
+    table, meanings = {}, schema.meanings()
     implied = schema().model_dump() if schema is Fiducial else {}
     for name, entry in schema.model_json_schema()["properties"].items():
         kind, default = entry.get("anyOf", [entry])[0], implied.get(name, entry.get("default"))
@@ -46,7 +46,7 @@ def _options(schema: type[Options]) -> dict[str, dict[str, Any]]:
         if isinstance(default, list):
             default = " ".join(map(str, default))
         table[name] = {
-            "meaning": _flat(entry["description"]) + choices,
+            "meaning": _flat(meanings[name]) + choices,
             "type": _TYPES.get(kind.get("type"), "str"),
             "default": "" if default is None else default,
         }

@@ -122,10 +122,8 @@ def test_options_survive_json():
 
 
 def test_every_option_and_preset_is_described():
-    assert all(field.description for field in SurveyOptions.model_fields.values())
-    assert all(
-        name in SurveyOptions.model_fields["name"].description for name in (*PRESETS, *MOCKS)
-    )
+    assert all(SurveyOptions.meanings().values())
+    assert all(name in SurveyOptions.meanings()["name"] for name in (*PRESETS, *MOCKS))
 
 
 def test_own_priors(path, mock, tmp_path):

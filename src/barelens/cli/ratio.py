@@ -45,11 +45,11 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
 
 
 def _add_schema(parser: ArgumentParser, title: str, schema: type[Options], skip: str = "") -> None:
-    group = parser.add_argument_group(title)
+    group, meanings = parser.add_argument_group(title), schema.meanings()
     for name, field in schema.model_fields.items():
         if name == skip:
             continue
-        flags, meaning = [f"--{name.replace('_', '-')}"], " ".join(str(field.description).split())
+        flags, meaning = [f"--{name.replace('_', '-')}"], meanings[name]
         if name in ("a1", "a2"):
             flags.append(f"--{name.upper()}")
         extra: dict[str, Any] = {"metavar": "FILE" if "Path" in str(field.annotation) else "X"}

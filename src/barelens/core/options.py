@@ -3,7 +3,10 @@
 A schema is a subclass of `Options`. A field's docstring is its entry in the module reference.
 """
 
+import ast
 from collections.abc import Mapping
+from inspect import getsource
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -35,8 +38,18 @@ class Options(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
     )
+
+    @classmethod
+    def meanings(cls) -> dict[str, str]:
+        """Return each field's docstring. pydantic would read them at every import, in 0.1 s."""
+        found = {}
+        for base in (each for each in cls.__mro__[::-1] if issubclass(each, Options)):
+            for line, below in pairwise(getattr(ast.parse(getsource(base)).body[0], "body", ())):
+                match line, below:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found[name] = " ".join(text.split())
+        return {name: field.description or found[name] for name, field in cls.model_fields.items()}
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str) -> Self:

@@ -213,7 +213,7 @@ class Context:
                     checks.run_if_able(module, block)
             elif step is until:
                 break
-            elif ours and not step.is_idle:
+            elif ours and step.runs:
                 try:
                     step.run(block)
                 except RejectedError as error:
@@ -234,6 +234,7 @@ class Context:
         self.parameters = (
             self._given.parameters if self._given else internals.users_parameters(self.pipeline)
         )
+        self.exchange.is_open |= getattr(self.options("cosmology"), "standard_sections", False)
         checks.refuse_bad_order(list(self.steps))
         if survey := self.options("survey"):
             checks.refuse_unread_distances(survey, list(self.steps))

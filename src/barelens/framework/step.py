@@ -85,7 +85,7 @@ class Step(Generic[OptionsT]):
 
 def execute(block: Block, step: Step[Any]) -> int:
     """CosmoSIS's ``execute``. It would take any exception for a rejected sample, and go on."""
-    if step.is_idle:
+    if not step.runs:
         return 0
     try:
         step.run(block)

@@ -12,6 +12,7 @@ NLA has one kernel for each bin, and GG + GI + IG + II is one product for each p
 that goes beyond Limber has two more, its density and its velocity, which only meet each other.
 """
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from barelens.lensing.alignment import Alignment
 from barelens.lensing.galaxies import Sources
 from barelens.lensing.grid import Grid
 from barelens.lensing.lightcone import Lightcone
-from barelens.lensing.tracers import FIELDS, Kernel, Tracer, convergence_kernel
+from barelens.lensing.tracers import FIELDS, Kernel, Tracer, lensing_efficiency
 
 
 class Kernels(NamedTuple):
@@ -144,6 +145,7 @@ class LimberSum:
         }
         self.alignment = np.array([rows[row].get("alignment", 0 * grid.z) for row in self.rows])
         """(rows, planes): the weight of each kernel's alignment term."""
+        self._kept: list[Array] = []
         self._is_local = bool(self._weights["density"].any())
         self.products, self.ell_factors = self._find_products(matter)
         """Those that weight the matter power spectrum, and their (products, multipoles)."""
@@ -170,10 +172,19 @@ class LimberSum:
         corrections = self._tracers[own[0]].corrections
         return None if corrections is None else corrections[own[1], left.beyond + right.beyond - 2]
 
+    def _efficiency(self, *arrays: Array) -> Array:
+        """Return the `lensing_efficiency` of each kernel's bin. That of fixed distances is kept."""
+        if not (self._kept and all(map(operator.is_, arrays, self._kept))):
+            self._kept = [*arrays, lensing_efficiency(*arrays).take(self._bin, axis=0, mode="wrap")]
+        return self._kept[-1]
+
     def kernels(self, cone: Lightcone, sources: Sources) -> Kernels:
         """Return the kernels of all terms but the alignments."""
         bins, weights = self._bin, self._weights
-        total = convergence_kernel(cone, sources.shares).take(bins, axis=0, mode="wrap")
+        total = (
+            self._efficiency(sources.shares, cone.source_inverse, cone.inverse_distance)
+            * cone.lensing
+        )
         lensing, local = weights["lensing"], weights["density"]
         if sources.factors is not None:
             bias, magnification = sources.factors.take(bins, axis=1)[..., None]

@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from barelens.core.arrays import Array
-from barelens.lensing.lightcone import Lightcone
 from barelens.survey.statistics import Kind
 from barelens.survey.survey import MassPrior, RedshiftDistribution
 from barelens.universe.background import LAST_SCATTERING
@@ -105,8 +104,3 @@ def lensing_efficiency(shares: Array, source_inverse: Array, plane_inverse: Arra
     (shares.take(order, axis=1) * (1 + 1j * inverse)).cumsum(axis=1, out=sums[:, 1:])
     behind = sums.take(inverse.searchsorted(plane_inverse), axis=1)
     return np.asarray(behind.real * plane_inverse - behind.imag)
-
-
-def convergence_kernel(cone: Lightcone, shares: Array) -> Array:
-    """Return the lensing kernel (bins, planes) in 1/Mpc, for `shares` (bins, slices)."""
-    return lensing_efficiency(shares, cone.source_inverse, cone.inverse_distance) * cone.lensing

@@ -23,6 +23,7 @@ STANDARD_OUTPUTS = {
     f"{COSMOLOGY}/sigma_8": "σ8, S8 and the other parameters that are not there yet",
 }
 _MOST_INPUTS = 10
+_MEANINGS = Cosmology.meanings()
 
 
 class CosmologyStep(Step[CosmologyOptions]):
@@ -32,9 +33,7 @@ class CosmologyStep(Step[CosmologyOptions]):
     section = "cosmology"
     schema = CosmologyOptions
     inputs = {
-        f"{section}/{n}": f"In place of {STAND_INS[n]}"
-        if n in STAND_INS
-        else str(Cosmology.model_fields[n].description)
+        f"{section}/{n}": f"In place of {STAND_INS[n]}" if n in STAND_INS else _MEANINGS[n]
         for n, section in SECTIONS.items()
     }
     outputs = {f"{OURS}/universe": "The model's tables", **STANDARD_OUTPUTS}
@@ -75,7 +74,6 @@ class CosmologyStep(Step[CosmologyOptions]):
         return ranges
 
     def prepare(self) -> None:
-        self.context.exchange.is_open |= self.options.standard_sections
         self._model = cast(CosmologyModel, self.context.cosmology)
         if not self.options.distances_only and {*self._model.names} & {*STAND_INS, "a_s"}:
             for name in sorted({"omega_m", "sigma_8"} - {*self._model.names}):

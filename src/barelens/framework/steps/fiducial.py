@@ -20,14 +20,15 @@ class FiducialStep(Step[Fiducial]):
     def prepare(self) -> None:
         context, self._cosmology = self.context, self.options.cosmology
         self.runs = context.exchange.is_open and not context.cosmology
-        self._universe = cached_universe(self._cosmology) if self.runs else None
-        for name, section in SECTIONS.items() if self.runs else ():
+        if not self.runs:
+            return
+        self._universe = cached_universe(self._cosmology)
+        for name, section in SECTIONS.items():
             if (section, name) in context.parameters.given:
                 raise InputError(
                     f"{section}/{name} would not change the fiducial; set [fiducial] {name}"
                 )
 
     def run(self, block: Block) -> None:
-        if self._universe:
-            self.context.exchange.put_universe(block, self._universe)
-            write_parameters(block, self._cosmology, self._universe)
+        self.context.exchange.put_universe(block, self._universe)
+        write_parameters(block, self._cosmology, self._universe)

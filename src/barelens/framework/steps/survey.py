@@ -36,9 +36,12 @@ class SurveyStep(Step[DataOptions]):
         if not (others or (vector and vector.observables.aligned)):
             for message in drop_alignments(context.parameters):
                 self.say(message)
+        self.runs = bool(vector)
         if not vector:
             return
         self._data = data = self.context.analysis.data
+        self._joint = [(each, each.correlated) for each in data.of_bins if each.correlated]
+        self.runs = bool(self._joint or context.exchange.is_open)
         bins = data.vector.observables.distributions
         kind = "SIMULATED data" if data.vector.simulated else "data"
         self.say(
@@ -48,11 +51,9 @@ class SurveyStep(Step[DataOptions]):
             self.say(note)
 
     def run(self, block: Block) -> None:
-        if not self.context.analysis.has_two_point:
-            return
         if self.context.exchange.is_open:
             self.context.standard_redshifts.write(block)
-        if joint := [(each, each.correlated) for each in self._data.of_bins if each.correlated]:
+        if joint := self._joint:
             fisher = None
             if self.context.wants_matrices:
                 values = [each.read(block.get_double)[each.sampled] for each, _ in joint]
