@@ -2,7 +2,6 @@
 
 import time
 from contextlib import redirect_stdout
-from dataclasses import replace
 from functools import partial
 from io import StringIO
 from pathlib import Path
@@ -12,11 +11,12 @@ from cosmosis import LikelihoodPipeline
 from threadpoolctl import threadpool_limits
 
 import pyccl_peer
-from barelens import Analysis, as_universe
+from barelens import Analysis
 from barelens.framework.launch import analysis_of_ini, load_pipeline
 from barelens.simulation.mock import preset
 from barelens.survey.load import SurveyOptions, load_survey
 from barelens.survey.presets import PRESETS
+from barelens.universe.extensions import planck_at
 
 ROUNDS = 5
 FEW = "cfhtlens", "kids1000", "des_y1_3x2pt", "stage4"
@@ -117,9 +117,9 @@ def run():
         models,
         peers["cfhtlens"],
     )
-    joint, universe = analysis_of_ini(Path("pipelines/joint.ini")), as_universe(models[0])
-    names, release = joint.options.two_point_names, replace(joint.release(), distances=None)
-    universes = [universe.times(lambda k, z, x=x: x) for x in np.linspace(1.1, 1.2, 20)]
+    joint = analysis_of_ini(Path("pipelines/joint.ini"))
+    names, release = joint.options.two_point_names, joint.release()
+    universes = list(map(planck_at, np.random.default_rng(0).standard_normal((20, 5))))
     given = dict.fromkeys(("alignment", "alpha", "a2", "alpha2", "bias_ta"), 0)
 
     def all_peers(omega_m):

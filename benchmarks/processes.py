@@ -103,8 +103,8 @@ def run_mpi():
     """Whole runs of about a minute."""
     print("| Pipeline | One rank, s | Two ranks, s | Ratio |\n| --- | --- | --- | --- |")
     cases = {
-        "reconstruct, KiDS-1000, 50,000 effective samples": (
-            "reconstruct.ini -p survey.name=kids1000 autoemcee.effective_samples=50000"
+        "reconstruct, KiDS-1000, 70,000 effective samples": (
+            "reconstruct.ini -p survey.name=kids1000 autoemcee.effective_samples=70000"
         ),
         "direct, `method = camb`, 64 calls of emcee": (
             "direct.ini -p cosmology.method=camb runtime.sampler=emcee "

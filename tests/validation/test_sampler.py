@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from barelens import Reconstruction
 from barelens.framework.launch import run_pipeline
 from helpers import ROOT, barelens, moments
 
@@ -17,7 +18,7 @@ OPTIONS = {
     "taylor": CFHTLENS,
     "taylor_direct": CFHTLENS,
 }
-PIPELINES = sorted({path.stem for path in (ROOT / "pipelines").glob("*.ini")} - {"common"})
+PIPELINES = sorted({path.stem for path in (ROOT / "pipelines").glob("*.ini")} - {"common", "joint"})
 NAUTILUS = {
     "runtime.sampler": "nautilus",
     "nautilus.n_live": 2000,
@@ -54,6 +55,18 @@ def test_every_pipeline_agrees_with_nautilus(work, pipeline):
     assert mean < 0.1
     assert width < 0.05
     assert evidence < 0.3
+
+
+def test_the_joint_bands_agree_with_nautilus(work):
+    """With 35 parameters its last shells are slow to fill, so it stops exploring early."""
+    settings = {"n_live": 1000, "n_networks": 2, "f_live": 0.3, "n_eff": 2000}
+    options = NAUTILUS | {f"nautilus.{name}": value for name, value in settings.items()}
+    ours = run_pipeline("joint", "ours.txt", {"runtime.seed": 1})
+    reference = run_pipeline("joint", "nautilus.txt", options)
+    found, bands = (Reconstruction.load(chain.path).bands for chain in (ours, reference))
+    shifts = (found.mean - bands.mean) / np.sqrt(bands.covariance.diagonal())
+    print("RESULT joint: the bands differ by", shifts.round(3), "σ")
+    assert np.abs(shifts).max() < 0.2
 
 
 @pytest.mark.parametrize("survey", ["des_y3", "hsc_y3", "decade_ngc"])
