@@ -28,6 +28,10 @@ _LEVELS = 3
 _SPECTRA_PER_TRANSFER = 16
 _HELD_OUT_TRANSFERS = 12
 _COMPONENTS = 128
+_HEAD = 1 + 2 * len(Z)
+"""The numbers of a universe that come before its spectra."""
+_DROPPED = 1e-5
+"""The shapes in k that are left out change ln P by this much, summed in squares over a table."""
 # The change in each parameter (in its logarithm, for the first group) that reshapes P(k, z).
 _LOG_SCALES = {"omega_m": 2.2, "sigma_8": 1.6, "s_8": 1.6, "a_s": 3.2, "h0": 1.6, "omega_b": 4.0}
 _LOG_SCALES |= {"omch2": 2.2, "ombh2": 4.0}
@@ -42,7 +46,7 @@ _LINEAR_SCALES = {"log1e10as": 3.2} | {
 # The components favour what lensing sees. The linear spectrum, last, follows from the same ones.
 _IMPORTANCE = np.concatenate(
     [
-        np.full(1 + 2 * len(Z), 10.0),
+        np.full(_HEAD, 10.0),
         np.outer((1 + Z) ** -2, 1 / (1 + (LN_K / 3) ** 4)).ravel(),
         np.zeros(len(LN_K)),
     ]
@@ -121,12 +125,21 @@ class Table:
         self.box = box
         self._degrees = arrays["degrees"].astype(np.intp)
         self._coefficients = arrays["coefficients"]
-        self._components = arrays["components"]
         self._mean = arrays["mean"]
+        # A few shapes in k hold all the spectra, and those fit the processor's cache.
+        components = arrays["components"]
+        self._head, spectra = components[:, :_HEAD].copy(), components[:, _HEAD:]
+        spectra = spectra.reshape(-1, len(LN_K)).astype(float)
+        values, vectors = np.linalg.eigh(spectra.T @ spectra)
+        shapes = vectors[:, np.cumsum(values) >= min(_DROPPED, values.sum())]
+        self._shapes = np.ascontiguousarray(shapes.T, dtype=np.float32)
+        self._spectra = (spectra @ shapes).reshape(len(components), -1).astype(np.float32)
 
     def __call__(self, cosmology: Cosmology) -> Universe:
         weights = _chebyshev(self.box.to_unit(cosmology), self._degrees) @ self._coefficients
-        return _decode(self._mean + weights.astype(np.float32) @ self._components, cosmology)
+        weights = weights.astype(np.float32)
+        spectra = (weights @ self._spectra).reshape(-1, len(self._shapes)) @ self._shapes
+        return _decode(self._mean + np.append(weights @ self._head, spectra), cosmology)
 
 
 class Whitened(NamedTuple):
@@ -292,9 +305,9 @@ def _encode(u: Universe) -> Array:
 
 def _decode(vector: Array, c: Cosmology) -> Universe:
     n = len(Z)
-    head = np.exp(vector[: 2 * n + 1], dtype=float)
+    head = np.exp(vector[:_HEAD], dtype=float)
     drag_horizon, head[1] = head[1], 0.0
-    spectra = vector[2 * n + 1 :].reshape(n + 1, -1)
+    spectra = vector[_HEAD:].reshape(n + 1, -1)
     return Universe(
         distance=head[1 : n + 1] / c.h0,
         growth=head[n + 1 :],
