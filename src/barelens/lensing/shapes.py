@@ -21,6 +21,7 @@ from barelens.lensing.galaxies import Sources
 from barelens.lensing.lightcone import Lightcone
 from barelens.lensing.limber import Kernels, LimberSum, Products
 from barelens.lensing.tracers import FIELDS
+from barelens.survey.survey import MAX_REDSHIFT
 
 Models = tuple[tuple[Alignment, ...], ...]
 """Several models, each of which has an `Alignment` for every tracer."""
@@ -102,6 +103,7 @@ class ShapeSum:
         """By their factor in ℓ."""
         for (ell_factor, *sides), own in found.items():
             self._groups[ell_factor].append(_Group(sides[0], sides[1], Products.of(own)))
+        self._tracers = {side.tracer for _, *sides in found for side in sides if side.fields}
         self.mixing = lru_cache(4)(self._mixing)
 
     def _find_kernels(self) -> dict[int, list[_Kernel]]:
@@ -123,10 +125,11 @@ class ShapeSum:
     def _mixing(self, models: Models, spectra: range, dtype: Any = float) -> Mixing:
         """Prepare `models` for these `spectra`, as from `spectra_of`."""
         limber, matrices, by_bin = self._limber, [], []
+        z = limber.grid.z.clip(max=MAX_REDSHIFT)  # Beyond the galaxies a slope could overflow.
 
         @lru_cache
         def amplitudes(side: _Side) -> Array:
-            found = np.array([model[side.tracer].at(limber.grid.z) for model in models])
+            found = np.array([model[side.tracer].at(z) for model in models])
             found[:, [f for f in range(len(FIELDS)) if f not in side.fields]] = 0
             return found.transpose(2, 0, 1)
 
@@ -139,7 +142,7 @@ class ShapeSum:
                 rows = own.reshape(-1, tables.shape[1]) @ tables[..., spectra.start : spectra.stop]
                 blocks.extend(rows.reshape(len(tables), len(own), len(models), -1))
             matrices.append(np.concatenate(blocks, axis=1, dtype=dtype))
-        if any(each.by_bin for model in models for each in model):
+        if any(model[t].by_bin for model in models for t in self._tracers):
             factors = np.array([limber.bin_factors(model) for model in models], dtype).T
             factors = factors.take(self._bins, axis=0, mode="wrap")[..., None]
             for left, _, products in chain(*self._groups.values()):
@@ -175,9 +178,10 @@ class ShapeSum:
         result = np.zeros((2, self._count, *shape[1:]), dtype)
         for (key, groups), matrix in zip(self._groups.items(), mixing.matrices, strict=True):
             factor = np.frombuffer(key).astype(dtype)
-            own = (
-                power * factor if basis is None else power.reshape(-1, size) @ (basis.T * factor).T
-            )
+            if basis is None:
+                own = power * factor
+            else:
+                own = power.reshape(-1, size) @ (basis * factor[:, None])
             effective = matrix @ own.reshape(-1, planes, shape[2]).swapaxes(0, 1)
             spectra = iter(effective.reshape(planes, -1, shape[1] * shape[2]).swapaxes(0, 1))
             for left, _, products in groups:
@@ -188,7 +192,7 @@ class ShapeSum:
                 weights = weights.astype(dtype, copy=False)
                 for mode in result[: 1 + bool(left.fields)]:
                     parts = (weights @ next(spectra)).reshape(shape)
-                    mode[products.pairs] += (
-                        parts if factors is None else products.by_pair(parts * factors)
-                    )
+                    if factors is not None:
+                        parts = products.by_pair(parts * factors)
+                    mode[products.pairs] += parts
         return result
