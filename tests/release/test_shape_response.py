@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from barelens import PLANCK_PRIMARY
 from barelens.lensing.alignment import Alignment
 from barelens.lensing.lightcone import Sightline
 from barelens.release.shape_response import ShapeResponse
@@ -22,6 +21,7 @@ def test_it_gives_what_each_model_adds(analysis_of, name):
     observables, cone = model.observables, Sightline.of(universe, model.grid).lightcone()
     aligned = [tracer for tracer in observables.tracers if tracer.is_aligned]
     models = tuple(tuple(random_model(rng, tracer) for tracer in aligned) for _ in range(6))
+    models += ((Alignment(1, 9, 0.62),) * len(aligned),)  # It must not overflow toward the CMB.
     none, *each = (
         noise.whiten(model.predict(universe, observables.by_tracer(own)).theory)
         for own in ([Alignment()] * len(aligned), *models)
@@ -30,8 +30,3 @@ def test_it_gives_what_each_model_adds(analysis_of, name):
     sizes = np.linalg.norm(each - none, axis=1)
     assert sizes.min() > 0.3
     assert (np.linalg.norm(found - (each - none), axis=1) < 1e-3 * sizes).all()
-
-
-def test_a_steep_slope_stays_finite_out_to_last_scattering(analysis_of):
-    release = analysis_of("act_des_y3").release()
-    assert np.isfinite(release.log_likelihood(PLANCK_PRIMARY, alpha=9, z0=0.62))
