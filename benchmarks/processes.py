@@ -14,6 +14,7 @@ BIN = Path(sys.executable).parent
 PEER = shlex.quote(str(Path(__file__).with_name("pyccl_peer.py").resolve()))
 SIZES = "simulated", "stage4"
 """210 and 2200 data points."""
+RANGES = "pipeline.values=values/cosmology.ini", "pipeline.values=values/surveys/stage4.ini"
 PLANCK = "b.as_universe(b.PLANCK_PRIMARY)"
 PYTHON = {
     "`Analysis.reconstruct`": "b.Analysis('{size}').reconstruct('python_{size}.txt')",
@@ -72,12 +73,12 @@ def run():
     row("`barelens data --list`", "barelens data --list")
     for pipeline in "ratio", "ratio_cosmology":
         row(f"{pipeline}: start-up", start_up(pipeline), cache=f"cache_{pipeline}")
-    for size, points in zip(SIZES, (100, 1000), strict=True):
+    for size, ranges, points in zip(SIZES, RANGES, (100, 1000), strict=True):
         survey, cache, chain = f"survey.name={size}", f"cache_{size}", f"{size}.txt"
         peer = row(f"**{size}**: the peer, one pyccl prediction", f"python {PEER} {size}")
         row("reconstruct: start-up", start_up("reconstruct", survey), peer, cache)
-        row("direct: start-up", start_up("direct", survey), peer, cache)
-        row("residuals: start-up", start_up("residuals", survey), peer)
+        row("direct: start-up", start_up("direct", survey, ranges), peer, cache)
+        row("residuals: start-up", start_up("residuals", survey, ranges), peer)
         sample = f"-p {survey} runtime.seed=1 output.filename={chain}"
         row(
             "reconstruct: converged",
@@ -87,7 +88,7 @@ def run():
         )
         row("`barelens simulate`", f"barelens simulate --survey {size} -o m.fits --overwrite", peer)
         row("`barelens release`", f"barelens release {size} -o r.npz --overwrite", peer)
-        row("from_release: start-up", start_up("from_release", "release.file=r.npz"), peer)
+        row("from_release: start-up", start_up("from_release", "release.file=r.npz", ranges), peer)
         row("`barelens compare`", f"barelens compare {chain} --planck", peer, cache, repeats=1)
         row("`barelens report`", f"barelens report {chain} -o report", peer, cache, repeats=1)
         row("`barelens numbers`", "barelens numbers r.npz", peer, repeats=1)

@@ -39,7 +39,7 @@ runs:
     params: [survey.name = stage4]
   - name: direct_stage4
     base: pipelines/direct.ini
-    params: [survey.name = stage4]
+    params: [survey.name = stage4, pipeline.values = values/surveys/stage4.ini]
   - name: reconstruct_kids1000_cosebis
     base: pipelines/reconstruct.ini
     params: [survey.name = kids1000_cosebis]
@@ -93,6 +93,6 @@ runs:
     params: [survey.name = stage4_3x2pt]
   - name: direct_stage4_3x2pt
     base: pipelines/direct.ini
-    params: [survey.name = stage4_3x2pt]
+    params: [survey.name = stage4_3x2pt, pipeline.values = values/surveys/stage4.ini]
   - name: joint
     base: pipelines/joint.ini

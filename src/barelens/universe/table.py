@@ -25,6 +25,8 @@ TOLERANCE = 0.2
 
 _FORMAT = 1
 _LEVELS = 3
+_BEST_GAIN = 6
+"""Twice the runs lower a table's error by at most this factor, so a worse one is refused at once."""
 _SPECTRA_PER_TRANSFER = 16
 _HELD_OUT_TRANSFERS = 12
 _COMPONENTS = 128
@@ -156,9 +158,12 @@ def checked_table(box: Box, *probes: Whitened) -> tuple[Table, float]:
         table = build_table(box, level)
         if (error := max(check(table) for check in checks)) <= TOLERANCE:
             return table, error
+        if error > TOLERANCE * _BEST_GAIN ** (_LEVELS - 1 - level):
+            break
     raise InputError(
         f"[cosmology] method = table is off by Δχ² = {error:.2g} for these data, above "
-        f"{TOLERANCE}; narrow the ranges in the values file, or set method = camb"
+        f"{TOLERANCE}; narrow the ranges in the values file, as values/surveys/stage4.ini does, "
+        "or set method = camb"
     )
 
 
