@@ -5,7 +5,7 @@ import pytest
 
 from barelens import Reconstruction
 from barelens.framework.launch import run_pipeline
-from helpers import ROOT, barelens, moments
+from helpers import ROOT, barelens
 
 pytestmark = pytest.mark.validation
 
@@ -27,17 +27,38 @@ NAUTILUS = {
 }
 
 
-def differences(ours, reference):
+ALIGNMENT = "intrinsic_alignment_parameters"
+
+
+def differences(ours, reference, inside=lambda chain: 1):
     """Return the largest shift of a mean in σ, of a width as a share of it, and that of ln Z."""
-    (means, sigmas), (true_means, true_sigmas) = (
-        np.transpose([moments(chain, column) for column in chain.samples.T])
-        for chain in (ours, reference)
-    )
+
+    def moments(chain):
+        weights = chain.weights * inside(chain)
+        means = np.average(chain.samples, 0, weights)
+        return means, np.average((chain.samples - means) ** 2, 0, weights) ** 0.5
+
+    (means, sigmas), (true_means, true_sigmas) = moments(ours), moments(reference)
     return (
         np.abs((means - true_means) / true_sigmas).max(),
         np.abs(sigmas / true_sigmas - 1).max(),
         abs(ours.ln_evidence[0] - reference.ln_evidence[0]),
     )
+
+
+def in_bulk(chain):
+    """Leave out the thin tail of DECADE's posterior, of which nautilus finds only a part."""
+    return chain.values(ALIGNMENT, "alpha2") > -1
+
+
+def test_the_thin_tail_of_decade_has_the_weight_that_nautilus_gives_it_alone(work):
+    options = OPTIONS["residuals"] | {"runtime.seed": 1}
+    ours = run_pipeline("residuals", "ours.txt", options | {"autoemcee.effective_samples": 6000})
+    values = {f"{ALIGNMENT}.alpha2": "-4.0 -2.0 -1.0", f"{ALIGNMENT}.z0": 0.62}
+    settings = {"nautilus.n_live": 600, "nautilus.n_networks": 2, "nautilus.n_eff": 400}
+    tail = run_pipeline("residuals", "tail.txt", options | NAUTILUS | settings, values)
+    share = 3 / 8 * np.exp(tail.ln_evidence[0] - ours.ln_evidence[0])
+    assert np.average(~in_bulk(ours), weights=ours.weights) == pytest.approx(share, rel=0.35)
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
@@ -50,7 +71,7 @@ def test_every_pipeline_agrees_with_nautilus(work, pipeline):
     reference = run_pipeline(pipeline, "nautilus.txt", options | NAUTILUS)
     assert ours.convergence.converged
     assert reference.convergence.converged
-    mean, width, evidence = differences(ours, reference)
+    mean, width, evidence = differences(ours, reference, *[in_bulk] * (pipeline == "residuals"))
     print(f"RESULT {pipeline}: means {mean:.3f}σ, widths {width:.1%}, ln Z {evidence:.3f}")
     assert mean < 0.1
     assert width < 0.05

@@ -31,6 +31,8 @@ _NODES = np.log1p([0.05, 0.25, 0.5, 0.85, 1.4])[:, None]
 _POWER_LAWS = {(COSMOLOGY, name) for name in ("omega_m", "sigma_8", "s_8", "a_s")}
 _A_IA = AMPLITUDES, "a_ia"
 _FIELD = (SMOOTHNESS, "ln_strength"), (SMOOTHNESS, "ln_k_onset")
+_PRECISE = 150
+"""Above this signal-to-noise ratio, no polynomial in the adaptive grid's distances is good enough."""
 _SCALES, _FELT = np.array([[0.05], [0.22], [1.0]]), 0.2
 """Some k in 1/Mpc, and the strength at which the cells there begin to take up the residuals."""
 
@@ -167,6 +169,8 @@ def form_of(analysis: Analysis, keys: Sequence[Key]) -> Form | CompressedForm | 
     models, alignment = analysis.alignment_models, analysis.fiducial.alignment
     if isinstance(cells := analysis.cells, CompressedCells):
         if not (cells.ridges() and analysis.on_fiducial and analysis.cells_set_alignment):
+            return None
+        if analysis.data.noise.chi2(0 * analysis.data.noise.data) > _PRECISE**2:
             return None
         model, fixed = next(filter(None, models)), analysis.parameters.values()
         form = CompressedForm(cells.compression.names, keys, fixed, alignment, model.keys[1])
