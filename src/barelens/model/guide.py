@@ -32,7 +32,7 @@ _POWER_LAWS = {(COSMOLOGY, name) for name in ("omega_m", "sigma_8", "s_8", "a_s"
 _A_IA = AMPLITUDES, "a_ia"
 _FIELD = (SMOOTHNESS, "ln_strength"), (SMOOTHNESS, "ln_k_onset")
 _PRECISE = 150
-"""Above this signal-to-noise ratio, no polynomial in the adaptive grid's distances is good enough."""
+"""Above this signal-to-noise ratio, no polynomial follows the adaptive grid's distances."""
 _SCALES, _FELT = np.array([[0.05], [0.22], [1.0]]), 0.2
 """Some k in 1/Mpc, and the strength at which the cells there begin to take up the residuals."""
 

@@ -26,7 +26,7 @@ TOLERANCE = 0.2
 _FORMAT = 1
 _LEVELS = 3
 _BEST_GAIN = 6
-"""Twice the runs lower a table's error by at most this factor, so a worse one is refused at once."""
+"""Twice the runs lower a table's error by less than this factor."""
 _SPECTRA_PER_TRANSFER = 16
 _HELD_OUT_TRANSFERS = 12
 _COMPONENTS = 128
