@@ -21,7 +21,7 @@ def test_it_gives_what_each_model_adds(analysis_of, name):
     observables, cone = model.observables, Sightline.of(universe, model.grid).lightcone()
     aligned = [tracer for tracer in observables.tracers if tracer.is_aligned]
     models = tuple(tuple(random_model(rng, tracer) for tracer in aligned) for _ in range(6))
-    models += ((Alignment(1, 9, 0.62),) * len(aligned),)  # It must not overflow toward the CMB.
+    models += ((Alignment(1, 9, 0.62),) * len(aligned),)
     none, *each = (
         noise.whiten(model.predict(universe, observables.by_tracer(own)).theory)
         for own in ([Alignment()] * len(aligned), *models)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import lru_cache
 from itertools import chain, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from barelens.lensing.galaxies import Sources
 from barelens.lensing.lightcone import Lightcone
 from barelens.lensing.limber import Kernels, LimberSum, Products
 from barelens.lensing.tracers import FIELDS
-from barelens.survey.survey import MAX_REDSHIFT
 
 Models = tuple[tuple[Alignment, ...], ...]
 """Several models, each of which has an `Alignment` for every tracer."""
@@ -122,14 +121,13 @@ class ShapeSum:
         )
         return kernels
 
-    def _mixing(self, models: Models, spectra: range, dtype: Any = float) -> Mixing:
+    def _mixing(self, models: Models, spectra: range) -> Mixing:
         """Prepare `models` for these `spectra`, as from `spectra_of`."""
         limber, matrices, by_bin = self._limber, [], []
-        z = limber.grid.z.clip(max=MAX_REDSHIFT)  # Beyond the galaxies a slope could overflow.
 
         @lru_cache
         def amplitudes(side: _Side) -> Array:
-            found = np.array([model[side.tracer].at(z) for model in models])
+            found = np.array([model[side.tracer].at(limber.grid.z) for model in models])
             found[:, [f for f in range(len(FIELDS)) if f not in side.fields]] = 0
             return found.transpose(2, 0, 1)
 
@@ -141,9 +139,9 @@ class ShapeSum:
                     own, tables = amplitudes(left)[..., None] * own[..., None, :], _SPECTRUM_OF
                 rows = own.reshape(-1, tables.shape[1]) @ tables[..., spectra.start : spectra.stop]
                 blocks.extend(rows.reshape(len(tables), len(own), len(models), -1))
-            matrices.append(np.concatenate(blocks, axis=1, dtype=dtype))
+            matrices.append(np.concatenate(blocks, axis=1))
         if any(model[t].by_bin for model in models for t in self._tracers):
-            factors = np.array([limber.bin_factors(model) for model in models], dtype).T
+            factors = np.array([limber.bin_factors(model) for model in models]).T
             factors = factors.take(self._bins, axis=0, mode="wrap")[..., None]
             for left, _, products in chain(*self._groups.values()):
                 by_bin.append(
@@ -160,7 +158,7 @@ class ShapeSum:
         power: Array,
         basis: Array | None = None,
     ) -> Array:
-        """Return C(ℓ) as (E and B, pairs, models, multipoles), in the precision of `power`.
+        """Return C(ℓ) as (E and B, pairs, models, multipoles).
 
         Parameters
         ----------
@@ -171,13 +169,13 @@ class ShapeSum:
         basis
             (multipoles, n). If given, the result holds C(ℓ) @ `basis` in place of C(ℓ).
         """
-        dtype, (_, planes, size), by_bin = power.dtype, power.shape, iter(mixing.by_bin)
+        (_, planes, size), by_bin = power.shape, iter(mixing.by_bin)
         local = self._weights * (cone.alignment / cone.thickness)
         shapes = Kernels(local * sources.slabs.take(self._bins, axis=0), local)
         shape = -1, mixing.size, size if basis is None else basis.shape[1]
-        result = np.zeros((2, self._count, *shape[1:]), dtype)
+        result = np.zeros((2, self._count, *shape[1:]))
         for (key, groups), matrix in zip(self._groups.items(), mixing.matrices, strict=True):
-            factor = np.frombuffer(key).astype(dtype)
+            factor = np.frombuffer(key)
             if basis is None:
                 own = power * factor
             else:
@@ -189,7 +187,6 @@ class ShapeSum:
                 factors = next(by_bin, None)
                 if factors is None:
                     weights = products.by_pair(weights)
-                weights = weights.astype(dtype, copy=False)
                 for mode in result[: 1 + bool(left.fields)]:
                     parts = (weights @ next(spectra)).reshape(shape)
                     if factors is not None:

@@ -1,7 +1,6 @@
 """What many alignment models at once add to a release's data."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ _ERROR = 1e-4
 class ShapeResponse:
     """Gives the alignments' part of some combinations, `rows` (m, points), of a `model`'s data.
 
-    It sums in single precision, and over the few mixes of ℓ that the windows see.
+    It sums over the few mixes of ℓ that the windows see.
     """
 
     def __init__(self, model: TwoPointModel, rows: Array) -> None:
@@ -28,15 +27,13 @@ class ShapeResponse:
         windows = modes[..., None] * observables.windows
         of_pair = model.pair_of_point == np.arange(pairs)[:, None]
         operator = np.stack([rows[:, own] @ windows[:, own] for own in of_pair], axis=1)
-        to_basis, reduced = column_basis(operator, _ERROR)
-        size = np.abs(to_basis).max()  # Or single precision would overflow.
-        self._to_basis = (to_basis / size).astype(np.float32)
-        self._from_basis = (reduced * size).swapaxes(2, 3).reshape(-1, len(rows)).astype(np.float32)
+        self._to_basis, reduced = column_basis(operator, _ERROR)
+        self._from_basis = reduced.swapaxes(2, 3).reshape(-1, len(rows))
         self._prepared = lru_cache(4)(self._prepare)
 
     def _prepare(self, models: Models) -> tuple[range, Mixing]:
         models = tuple(tuple(self._model.observables.by_tracer(each)) for each in models)
-        return (spectra := spectra_of(models)), self._sum.mixing(models, spectra, np.float32)
+        return (spectra := spectra_of(models)), self._sum.mixing(models, spectra)
 
     def __call__(
         self, universe: Universe, cone: Lightcone, parameters: Array, models: Models
@@ -44,8 +41,8 @@ class ShapeResponse:
         """Return (models, m) at the bins' `parameters`. `models` cover the aligned tracers."""
         model, (needed, mixing) = self._model, self._prepared(models)
         sources = model.sources(parameters)
-        power: Any = model.shape_power(universe, cone, needed).astype(np.float32)
+        power = model.shape_power(universe, cone, needed)
         plain = model.limber.kernels(cone, sources)
         spectra = self._sum(cone, sources, plain, mixing, power, self._to_basis)
         rows = spectra.transpose(2, 0, 1, 3).reshape(len(models), -1)
-        return np.asarray(rows @ self._from_basis, dtype=float)
+        return np.asarray(rows @ self._from_basis)
