@@ -79,7 +79,7 @@ def test_a_table_matches_camb_and_never_extrapolates():
             table(Cosmology(**{"sigma_8": 0.8, **outside}))
 
 
-def test_a_table_refuses_data_that_are_too_precise_for_it():
+def test_a_table_refuses_data_that_are_too_precise_for_it(monkeypatch):
     box, fiducial = box_of(sigma_8=(0.4, 1.3)), cached_universe(Cosmology())
 
     def check(precision):
@@ -89,8 +89,14 @@ def test_a_table_refuses_data_that_are_too_precise_for_it():
         return checked_table(box, Whitened(predict, predict(fiducial)))
 
     assert check(0.01)[1] < 0.2
+    levels = []
+    monkeypatch.setattr(
+        "barelens.universe.table.build_table",
+        lambda box, level: levels.append(level) or build_table(box, level),
+    )
     with pytest.raises(InputError, match="narrow the ranges"):
         check(1e-8)
+    assert levels == [0]  # No finer table could suffice, so none is built.
 
 
 def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, monkeypatch):

@@ -36,8 +36,8 @@ class SurveyStep(Step[DataOptions]):
         if not (others or (vector and vector.observables.aligned)):
             for message in drop_alignments(context.parameters):
                 self.say(message)
-        self.runs = bool(vector)
         if not vector:
+            self.runs = False
             return
         self._data = data = self.context.analysis.data
         self._joint = [(each, each.correlated) for each in data.of_bins if each.correlated]
