@@ -27,6 +27,7 @@ Models = tuple[tuple[Alignment, ...], ...]
 
 _SPECTRA = [(0, 0, 0), *((0, *f) for f in LOOP_FIELDS), *((1, *f) for f in LOOP_FIELDS[2:])]
 """The mode, E or B, and the two fields of the matter's P and of each of `loop_power`."""
+_MODES = np.array(_SPECTRA)[:, 0]
 _FIELD_PAIRS = list(product(range(len(FIELDS)), repeat=2))
 _SPECTRUM_OF = np.array(
     [[[(mode, *sorted(f)) == each for each in _SPECTRA] for f in _FIELD_PAIRS] for mode in (0, 1)],
@@ -68,6 +69,7 @@ class Mixing(NamedTuple):
     """Some alignment models, ready to be summed."""
 
     size: int
+    spectra: range
     matrices: list[Array]
     """For each factor in ℓ: (planes, effective spectra, spectra)."""
     by_bin: list[Array]
@@ -77,7 +79,8 @@ class Mixing(NamedTuple):
 class ShapeSum:
     """The `parts` GI, IG and II of the spectra of a `limber` sum, for its first `count` pairs.
 
-    Only products with the shapes of one of the `tracers` are summed.
+    Only products with the shapes of one of the `tracers` are summed. With a `basis`
+    (E and B, multipoles, n), it gives the n sums C_E @ basis[0] + C_B @ basis[1] in place of both.
     """
 
     def __init__(
@@ -86,8 +89,10 @@ class ShapeSum:
         tracers: Collection[int],
         parts: Collection[str] = ("GI", "IG", "II"),
         count: int | None = None,
+        basis: Array | None = None,
     ) -> None:
-        self._limber, self._count = limber, count or len(limber.first)
+        self._limber, self._count, self._basis = limber, count or len(limber.first), basis
+        self._tables = _SPECTRUM_OF if basis is None else _SPECTRUM_OF.sum(axis=0, keepdims=True)
         kernels = self._find_kernels()
         found = defaultdict(list)
         for pair in range(self._count):
@@ -136,7 +141,7 @@ class ShapeSum:
             for left, right, _ in groups:
                 own, tables = amplitudes(right), _SPECTRUM_OF[:1, : len(FIELDS)]
                 if left.fields:
-                    own, tables = amplitudes(left)[..., None] * own[..., None, :], _SPECTRUM_OF
+                    own, tables = amplitudes(left)[..., None] * own[..., None, :], self._tables
                 rows = own.reshape(-1, tables.shape[1]) @ tables[..., spectra.start : spectra.stop]
                 blocks.extend(rows.reshape(len(tables), len(own), len(models), -1))
             matrices.append(np.concatenate(blocks, axis=1))
@@ -147,18 +152,12 @@ class ShapeSum:
                 by_bin.append(
                     factors[products.second] * (factors[products.first] if left.fields else 1)
                 )
-        return Mixing(len(models), matrices, by_bin)
+        return Mixing(len(models), spectra, matrices, by_bin)
 
     def __call__(
-        self,
-        cone: Lightcone,
-        sources: Sources,
-        plain: Kernels,
-        mixing: Mixing,
-        power: Array,
-        basis: Array | None = None,
+        self, cone: Lightcone, sources: Sources, plain: Kernels, mixing: Mixing, power: Array
     ) -> Array:
-        """Return C(ℓ) as (E and B, pairs, models, multipoles).
+        """Return C(ℓ) as (E and B, pairs, models, multipoles); with a basis, (1, pairs, models, n).
 
         Parameters
         ----------
@@ -166,21 +165,18 @@ class ShapeSum:
             The kernels without alignments.
         power
             (spectra, planes, multipoles): those that the `mixing` was made for.
-        basis
-            (multipoles, n). If given, the result holds C(ℓ) @ `basis` in place of C(ℓ).
         """
-        (_, planes, size), by_bin = power.shape, iter(mixing.by_bin)
-        local = self._weights * (cone.alignment / cone.thickness)
+        local, by_bin = self._weights * (cone.alignment / cone.thickness), iter(mixing.by_bin)
         shapes = Kernels(local * sources.slabs.take(self._bins, axis=0), local)
-        shape = -1, mixing.size, size if basis is None else basis.shape[1]
-        result = np.zeros((2, self._count, *shape[1:]))
+        # No plane behind the last galaxy has any shapes.
+        planes = len(cone.distance) - shapes.total.any(axis=0)[::-1].argmax()
+        shape = -1, mixing.size, (power if self._basis is None else self._basis).shape[2]
+        result = np.zeros((len(self._tables), self._count, *shape[1:]))
         for (key, groups), matrix in zip(self._groups.items(), mixing.matrices, strict=True):
-            factor = np.frombuffer(key)
-            if basis is None:
-                own = power * factor
-            else:
-                own = power.reshape(-1, size) @ (basis * factor[:, None])
-            effective = matrix @ own.reshape(-1, planes, shape[2]).swapaxes(0, 1)
+            own, ell_factor = power[:, :planes], np.frombuffer(key)
+            if self._basis is not None:
+                own = own @ (self._basis * ell_factor[:, None]).take(_MODES[mixing.spectra], axis=0)
+            effective = matrix[:planes] @ own.swapaxes(0, 1)
             spectra = iter(effective.reshape(planes, -1, shape[1] * shape[2]).swapaxes(0, 1))
             for left, _, products in groups:
                 weights = products.weights(cone, sources, shapes if left.fields else plain, shapes)
@@ -188,7 +184,9 @@ class ShapeSum:
                 if factors is None:
                     weights = products.by_pair(weights)
                 for mode in result[: 1 + bool(left.fields)]:
-                    parts = (weights @ next(spectra)).reshape(shape)
+                    parts = (weights[:, :planes] @ next(spectra)).reshape(shape)
+                    if self._basis is None:
+                        parts *= ell_factor
                     if factors is not None:
                         parts = products.by_pair(parts * factors)
                     mode[products.pairs] += parts

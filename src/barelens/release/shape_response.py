@@ -22,27 +22,26 @@ class ShapeResponse:
 
     def __init__(self, model: TwoPointModel, rows: Array) -> None:
         self._model, observables, pairs = model, model.observables, len(model.pairs)
-        self._sum = ShapeSum(model.limber, range(len(observables.tracers)), count=pairs)
         modes = np.array([model.mean_factor, model.mean_factor * observables.b_sign])
-        windows = modes[..., None] * observables.windows
+        windows = np.hstack(modes[..., None] * observables.windows)
         of_pair = model.pair_of_point == np.arange(pairs)[:, None]
-        operator = np.stack([rows[:, own] @ windows[:, own] for own in of_pair], axis=1)
-        self._to_basis, reduced = column_basis(operator, _ERROR)
-        self._from_basis = reduced.swapaxes(2, 3).reshape(-1, len(rows))
-        self._prepared = lru_cache(4)(self._prepare)
+        operator = np.stack([rows[:, own] @ windows[own] for own in of_pair])
+        basis, reduced = column_basis(operator, _ERROR)
+        basis, tracers = basis.reshape(2, -1, basis.shape[1]), range(len(observables.tracers))
+        self._sum = ShapeSum(model.limber, tracers, count=pairs, basis=basis)
+        self._from_basis = reduced.mT.reshape(-1, len(rows))
+        self._mixing = lru_cache(4)(self._prepare)
 
-    def _prepare(self, models: Models) -> tuple[range, Mixing]:
+    def _prepare(self, models: Models) -> Mixing:
         models = tuple(tuple(self._model.observables.by_tracer(each)) for each in models)
-        return (spectra := spectra_of(models)), self._sum.mixing(models, spectra)
+        return self._sum.mixing(models, spectra_of(models))
 
     def __call__(
         self, universe: Universe, cone: Lightcone, parameters: Array, models: Models
     ) -> Array:
         """Return (models, m) at the bins' `parameters`. `models` cover the aligned tracers."""
-        model, (needed, mixing) = self._model, self._prepared(models)
+        model, mixing = self._model, self._mixing(models)
         sources = model.sources(parameters)
-        power = model.shape_power(universe, cone, needed)
-        plain = model.limber.kernels(cone, sources)
-        spectra = self._sum(cone, sources, plain, mixing, power, self._to_basis)
-        rows = spectra.transpose(2, 0, 1, 3).reshape(len(models), -1)
-        return np.asarray(rows @ self._from_basis)
+        power = model.shape_power(universe, cone, mixing.spectra)
+        (spectra,) = self._sum(cone, sources, model.limber.kernels(cone, sources), mixing, power)
+        return np.asarray(spectra.swapaxes(0, 1).reshape(len(models), -1) @ self._from_basis)
