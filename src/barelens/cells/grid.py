@@ -127,6 +127,7 @@ class Cells:
         """(intervals, distance cells), for the intervals of `Amplitudes.stretch`."""
         self._width = np.log(geometry.k_max / geometry.k_min) / geometry.k_cells
         self._position = (grid.ln_nu - np.log(geometry.k_min)) / self._width - 0.5
+        self._edges = np.append(-np.inf, np.arange(0.5, geometry.k_cells - 1))[:, None, None]
 
     def amplitudes(self, vector: Array) -> Amplitudes:
         """Return the amplitudes of a `vector` in the order of the geometry's `names`."""
@@ -178,13 +179,18 @@ class Cells:
         share += 0.5
         return cell, np.minimum(np.maximum(share, 0.0, out=share), 1.0, out=share)
 
-    def split_in_k(self, cone: Lightcone, values: Array) -> Array:
-        """Divide `values` (planes, multipoles) as `_locate` does: (k cells, planes, multipoles)."""
-        edges = np.arange(-1, self.geometry.k_cells, dtype=values.dtype)[:, None, None]
-        above = (self._positions(cone).astype(values.dtype) - 0.5) - edges
-        above *= self._steepness(cone).astype(values.dtype).repeat(values.shape[1], axis=1)
-        above.clip(-0.5, 0.5, out=above)
-        above[0], above[-1] = 0.5, -0.5
-        parts = above[:-1] - above[1:]
+    def split_in_k(self, cone: Lightcone, values: Array, basis: Array | None = None) -> Array:
+        """Divide `values` (planes, multipoles) as `_locate` does: (k cells, planes, multipoles).
+
+        With a `basis` (multipoles, n), return the product of that and the basis.
+        """
+        kind, steepness = values.dtype, self._steepness(cone)
+        # First the part above each cell's lower edge, all in one array that fits the cache.
+        parts = (self._positions(cone) + 0.5 / steepness).astype(kind) - self._edges.astype(kind)
+        parts *= steepness.astype(kind).repeat(values.shape[1], axis=1)
+        parts.clip(0.0, 1.0, out=parts)
         parts *= values
+        if basis is not None:
+            parts = parts.reshape(-1, len(basis)).dot(basis).reshape(*parts.shape[:2], -1)
+        parts[:-1] -= parts[1:]
         return np.asarray(parts)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class _Block(NamedTuple):
     """The combinations of one survey's data."""
 
     products: IntArray
+    pairs: IntArray
     to_basis: Array
     """(multipoles, basis). Windows are broad, so a few mixes of ℓ hold all that they see."""
     from_basis: Array
@@ -45,7 +47,7 @@ class _Block(NamedTuple):
         to_basis, reduced = column_basis(operator, 1e-13**0.5)
         matrices = to_basis, reduced.swapaxes(1, 2).reshape(len(rows), -1).T
         single: list[Any] = [np.ascontiguousarray(x, dtype=np.float32) for x in matrices]
-        return cls(products, *single)
+        return cls(products, model.limber.products.pair[products], *single)
 
 
 class CellResponse:
@@ -58,38 +60,40 @@ class CellResponse:
     def __init__(self, cells: Cells, model: TwoPointModel, rows: Array) -> None:
         self._cells, self._model = cells, model
         self._blocks = [_Block.of(model, rows[own]) for own, _ in diagonal_blocks(rows)]
+        self._to_basis = np.hstack([block.to_basis for block in self._blocks])
+        self._columns = _runs([block.to_basis.shape[1] for block in self._blocks])
         self._mean_factor = model.calibration_factor(model.observables.calibration.mean)
-        # A cell in z holds only a short run of the planes.
-        self._runs: list[slice] = []
-        for shares in cells.z_shares.T:
-            inside = np.flatnonzero(shares)
-            self._runs.append(slice(inside.min(initial=len(shares)), inside.max(initial=-1) + 1))
-        self._shares = cells.z_shares.T.astype(np.float32)[:, None]
+        # A cell in z holds only a short run of the planes. These arrays list each cell's in turn.
+        cell, self._planes = np.nonzero(cells.z_shares.T)
+        self._shares = cells.z_shares[self._planes, cell, None].astype(np.float32)
+        self._runs = _runs(np.bincount(cell, minlength=cells.geometry.z_cells).tolist())
         self._split: tuple[Array, list[Array]] | None = None
 
     def __call__(self, cone: Lightcone, weights: Array, calibration: Array | None = None) -> Array:
         """Return (m, cells), given the Limber `weights` of `Spectra`."""
-        factor = self._mean_factor
+        factor, parts = self._mean_factor, []
         if calibration is not None:
             factor = self._model.calibration_factor(calibration)
-        pairs, parts = self._model.limber.products.pair, []
         for block, power in zip(self._blocks, self._power_in_k(cone), strict=True):
-            own = weights.take(block.products, axis=0) * factor[pairs[block.products], None]
-            by_cell = (self._shares * own.astype(np.float32)).mT
-            spectra = np.empty((len(self._runs), power.shape[1], len(own)), np.float32)
-            for run, by_plane, out in zip(self._runs, by_cell, spectra, strict=True):
-                np.dot(power[run].T, by_plane[run], out)
-            parts.append((spectra.reshape(-1, len(block.from_basis)) @ block.from_basis).T)
+            own = weights.take(block.products, axis=0).T * factor.take(block.pairs)
+            own = own.astype(np.float32).take(self._planes, axis=0) * self._shares
+            spectra = np.empty((len(self._runs), power.shape[1], own.shape[1]), np.float32)
+            for run, out in zip(self._runs, spectra, strict=True):
+                power[run].T.dot(own[run], out)
+            parts.append(spectra.reshape(-1, len(block.from_basis)).dot(block.from_basis).T)
         return np.concatenate(parts, dtype=float)
 
     def _power_in_k(self, cone: Lightcone) -> list[Array]:
-        """Return for each block (planes, k cells × basis). A fixed fiducial's is kept."""
+        """Return for each block (`_planes`, k cells × basis). A fixed fiducial's is kept."""
         if self._split is None or self._split[0] is not cone.power:
-            split = self._cells.split_in_k(cone, cone.power.astype(np.float32))
-            flat = split.swapaxes(0, 1).reshape(-1, split.shape[2])
-            each = ((flat @ block.to_basis).reshape(split.shape[1], -1) for block in self._blocks)
-            self._split = cone.power, list(each)
+            split = self._cells.split_in_k(cone, cone.power.astype(np.float32), self._to_basis)
+            each = (split.swapaxes(0, 1)[self._planes, :, own] for own in self._columns)
+            self._split = cone.power, [part.reshape(len(part), -1) for part in each]
         return self._split[1]
+
+
+def _runs(lengths: list[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
 
 
 @dataclass(frozen=True)
