@@ -129,11 +129,11 @@ class DistancePrior:
         """Return (..., intervals) for `parameters` (..., names); empty if distances are fixed."""
         if not self.names:
             return parameters
-        stretch = parameters[..., : len(self._basis)] @ self._basis
+        stretch = parameters[..., : len(self._basis)].dot(self._basis)
         if self._smooth:
             np.exp(stretch, out=stretch)
         if self._pinned:
-            stretch /= (stretch @ self.ruler_shares)[..., None]
+            stretch /= stretch.dot(self.ruler_shares)[..., None]
         if last := self._last:
             stretch[..., last:] = self._early_stretch(stretch, parameters[..., -1])[..., None]
         return stretch

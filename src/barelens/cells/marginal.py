@@ -64,15 +64,15 @@ class LinearModel:
             Cov(x, ln a) (⟨u²⟩ − number of u) + 2 Cov(x, u) Cov(u, ln a)
         """
         count, both = design.shape[1], np.concatenate([design, self.nuisances], axis=1)
-        precision = both.T @ both
+        precision = both.T.dot(both)
         precision.ravel()[flat * (len(precision) + 1) :: len(precision) + 1] += 1
         covariance = dposv(precision, np.eye(len(precision)))[1]
-        mean = covariance @ (self.residual @ both)
-        u, with_level = mean[count:], covariance[:, :count] @ (self.level @ design)
-        excess = u @ u + covariance.diagonal()[count:].sum() - len(u)
-        own = covariance[:count]
-        shift = excess * with_level[:count] + 2 * own[:, count:] @ with_level[count:]
-        return LinearFit(mean[:count] + shift, own[:, :count], own @ both.T)
+        gain = covariance.dot(both.T)
+        mean, with_level = gain.dot(self.residual), self.level.dot(design).dot(covariance[:count])
+        u, own = mean[count:], covariance[:count]
+        excess = u.dot(u) + covariance[count:, count:].trace() - len(u)
+        shift = excess * with_level[:count] + 2 * own[:, count:].dot(with_level[count:])
+        return LinearFit(mean[:count] + shift, own[:, :count], gain[:count])
 
     def fit_bands(self, members: Array) -> LinearFit:
         """Fit the bands that hold these cells, (cells, bands), with flat priors.
@@ -80,7 +80,7 @@ class LinearModel:
         The biases are fitted anew. They can stand in for P, so sampled ones have felt its prior.
         The `loose` changes only weight the fit, since their scatter is in the samples.
         """
-        model, design, count = self, self.response @ members, members.shape[1]
+        model, design, count = self, self.response.dot(members), members.shape[1]
         if self.biases:
             response, offsets = self.biases
             model = replace(self, residual=self.residual + response @ offsets)
@@ -96,7 +96,7 @@ class LinearModel:
     def draw_bands(self, members: Array, normal: Array) -> Array:
         """Return the bands' draw that belongs to these standard `normal` numbers."""
         fit = self.fit_bands(members)
-        return np.asarray(fit.mean + dpotrf(fit.covariance, lower=True)[0] @ normal)
+        return np.asarray(fit.mean + dpotrf(fit.covariance, lower=True)[0].dot(normal))
 
 
 class Conditional:
@@ -174,8 +174,8 @@ class MarginalLikelihood:
         chi2 = marginalise(residual, nuisances)[0]
         level = np.zeros(len(theory))
         if self.prior.level:  # Or else the level is that of the model, as the response is.
-            norm = theory @ theory
-            match = max(theory @ data, norm**0.5)
+            norm = theory.dot(theory)
+            match = max(theory.dot(data), norm**0.5)
             nuisances, level = nuisances * (match / norm), theory / match
         if biases:
             changes = self.noise.whiten(biases[0] * prediction.theory[:, None])

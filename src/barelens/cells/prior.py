@@ -29,8 +29,8 @@ class Smoothness(NamedTuple):
 
 def matern(gap: Array, length: float) -> Array:
     """Return the correlation of a Matérn-3/2 field between points that are `gap` apart."""
-    x = np.abs(gap) * (3**0.5 / length)
-    return np.asarray((1 + x) * np.exp(-x))
+    x = np.abs(gap) * (-(3**0.5) / length)
+    return np.asarray((1.0 - x) * np.exp(x))
 
 
 class PowerPrior:
@@ -85,7 +85,7 @@ class PowerPrior:
         if not self.level:
             rows = rows - rows.sum(axis=1, keepdims=True) * self._anchor
         columns, result = rows.T, np.empty((rows.shape[1] + 3, len(rows)))
-        along_z = (z_root @ columns.reshape(len(z_root), -1)).reshape(len(z_root), len(k_root), -1)
+        along_z = z_root.dot(columns.reshape(len(z_root), -1)).reshape(len(z_root), len(k_root), -1)
         np.matmul(k_root.T, along_z, result[:-3].reshape(along_z.shape))
-        np.matmul(self._trends.T, columns, result[-3:])
+        self._trends.T.dot(columns, result[-3:])
         return result.T

@@ -52,7 +52,7 @@ def bracket(position: Array, size: int) -> tuple[IntArray, Array]:
 
     Outside the nodes, the distance leaves [0, 1], so that blending extrapolates.
     """
-    left = np.floor(np.minimum(np.maximum(position, 0.0), size - 2.0))
+    left = np.floor(position.clip(0.0, size - 2.0))
     return left.astype(np.intp), position - left
 
 

@@ -1,5 +1,6 @@
 """The Gaussian likelihood, and its corrections for a covariance estimated from simulations."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -162,7 +163,7 @@ class Modes(Gaussian):
 
     def whiten(self, vectors: Array) -> Array:
         if len(self._blocks) == 1:
-            return self.whitener @ vectors
+            return self.whitener.dot(vectors)
         return np.concatenate([block @ vectors[own] for block, own in self._blocks])
 
     def _whiten_single(self, columns: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -190,14 +191,14 @@ def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
     if not columns.shape[1]:
         return float(residual @ residual), 0.0
     if len(columns) <= columns.shape[1]:
-        root = _root_plus_one(columns @ columns.T)
+        root = _root_plus_one(columns.dot(columns.T))
         solved = dtrtrs(root, residual, lower=True)[0]
-        chi2 = solved @ solved
+        chi2 = solved.dot(solved)
     else:
-        root = _root_plus_one(columns.T @ columns)
-        solved = dtrtrs(root, residual @ columns, lower=True)[0]
-        chi2 = residual @ residual - solved @ solved
-    return float(chi2), 2 * float(np.log(root.diagonal()).sum())
+        root = _root_plus_one(columns.T.dot(columns))
+        solved = dtrtrs(root, residual.dot(columns), lower=True)[0]
+        chi2 = residual.dot(residual) - solved.dot(solved)
+    return float(chi2), 2 * sum(map(math.log, root.diagonal().tolist()))
 
 
 def marginal_products(rows: Array, count: int) -> Array:

@@ -224,7 +224,7 @@ class LimberSum:
 
     def spectra(self, weights: Array, power: Array) -> Array:
         """Return C(ℓ), (pairs, multipoles), from the `products`' weights and the matter's P."""
-        parts = weights @ power
+        parts = weights.dot(power)
         parts *= self.ell_factors
         if len(parts := self.products.by_pair(parts)) == len(self.first):
             return parts

@@ -181,7 +181,7 @@ class TwoPointModel:
         if self._shared_windows is None:
             sets = spectra.reshape(-1, len(self.pairs), spectra.shape[-1])
             return np.asarray(np.vecdot(self.observables.windows, sets.take(self.pair_of_point, 1)))
-        entries = spectra.reshape(-1, spectra.shape[-1]) @ self._shared_windows
+        entries = spectra.reshape(-1, spectra.shape[-1]).dot(self._shared_windows)
         return entries.reshape(-1, len(self.pairs) * entries.shape[1]).take(self._entry_of_point, 1)
 
     def psf_terms(self, parameters: Array) -> Array | None:
@@ -206,7 +206,7 @@ class TwoPointModel:
         points *= factor
         changes = self._by_calibration * points[0]
         if self._slopes:
-            changes = np.concatenate([np.einsum("csp,sp->cp", self._by_bin, points[1:]), changes])
+            changes = np.concatenate([(self._by_bin * points[1:]).sum(axis=1), changes])
         if (added := self._mean_psf if psf is None else self.psf_terms(psf)) is not None:
             points[0] += added
             loops = added if loops is None else loops + added

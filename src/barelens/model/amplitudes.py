@@ -148,7 +148,7 @@ class FullGrid(DistanceCells):
 
         def term(values: Values) -> float:
             of_biases = sum(x * math.log(values(BIASES, name, 1.0)) for name, x in powers.items())
-            return float(slope @ self._distances(values) + of_biases - constant)
+            return float(slope.dot(self._distances(values)) + of_biases - constant)
 
         return term
 
