@@ -129,7 +129,7 @@ class DistancePrior:
         """Return (..., intervals) for `parameters` (..., names); empty if distances are fixed."""
         if not self.names:
             return parameters
-        stretch = parameters[..., : len(self._basis)].dot(self._basis)
+        stretch: Array = parameters[..., : len(self._basis)].dot(self._basis)
         if self._smooth:
             np.exp(stretch, out=stretch)
         if self._pinned:

@@ -75,8 +75,8 @@ class CellResponse:
         if calibration is not None:
             factor = self._model.calibration_factor(calibration)
         for block, power in zip(self._blocks, self._power_in_k(cone), strict=True):
-            own = weights.take(block.products, axis=0).T * factor.take(block.pairs)
-            own = own.astype(np.float32).take(self._planes, axis=0) * self._shares
+            by_plane = weights.take(block.products, axis=0).T * factor.take(block.pairs)
+            own = by_plane.astype(np.float32).take(self._planes, axis=0) * self._shares
             spectra = np.empty((len(self._runs), power.shape[1], own.shape[1]), np.float32)
             for run, out in zip(self._runs, spectra, strict=True):
                 power[run].T.dot(own[run], out)

@@ -163,7 +163,7 @@ class Modes(Gaussian):
 
     def whiten(self, vectors: Array) -> Array:
         if len(self._blocks) == 1:
-            return self.whitener.dot(vectors)
+            return np.asarray(self.whitener.dot(vectors))
         return np.concatenate([block @ vectors[own] for block, own in self._blocks])
 
     def _whiten_single(self, columns: NDArray[np.float32]) -> NDArray[np.float32]:

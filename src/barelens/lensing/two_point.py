@@ -181,7 +181,7 @@ class TwoPointModel:
         if self._shared_windows is None:
             sets = spectra.reshape(-1, len(self.pairs), spectra.shape[-1])
             return np.asarray(np.vecdot(self.observables.windows, sets.take(self.pair_of_point, 1)))
-        entries = spectra.reshape(-1, spectra.shape[-1]).dot(self._shared_windows)
+        entries: Array = spectra.reshape(-1, spectra.shape[-1]).dot(self._shared_windows)
         return entries.reshape(-1, len(self.pairs) * entries.shape[1]).take(self._entry_of_point, 1)
 
     def psf_terms(self, parameters: Array) -> Array | None:

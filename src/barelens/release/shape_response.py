@@ -22,8 +22,8 @@ class ShapeResponse:
 
     def __init__(self, model: TwoPointModel, rows: Array) -> None:
         self._model, observables, pairs = model, model.observables, len(model.pairs)
-        modes = np.array([model.mean_factor, model.mean_factor * observables.b_sign])
-        windows = np.hstack(modes[..., None] * observables.windows)
+        modes = model.mean_factor, model.mean_factor * observables.b_sign
+        windows = np.hstack([mode[:, None] * observables.windows for mode in modes])
         of_pair = model.pair_of_point == np.arange(pairs)[:, None]
         operator = np.stack([rows[:, own] @ windows[own] for own in of_pair])
         basis, reduced = column_basis(operator, _ERROR)
