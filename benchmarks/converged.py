@@ -1,12 +1,14 @@
 """Time to a converged answer beside version 0.2.0: whole processes, one core, warm caches."""
 
 import io
-import os
 import re
 import subprocess
 import tarfile
+import time
 from contextlib import chdir
 from pathlib import Path
+
+import numpy as np
 
 from processes import PEER, measure
 
@@ -14,6 +16,8 @@ EARLIER = "cbe04bd"
 """Version 0.2.0, in this repository's history."""
 ROOT = Path(__file__).resolve().parents[1]
 ONE_CORE = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+MOST_ROUNDS, PATIENCE = 7, 60
+"""No further round of a row begins after this many seconds."""
 
 KIDS, GRID = "survey.name=kids1000", "cells.compression=none"
 STAGE4 = f"survey.name=stage4 {GRID} cells.k_cells=20 cells.z_cells=20"
@@ -48,45 +52,49 @@ def lay_out_earlier():
     return {"PYTHONPATH": str(Path("earlier/src").resolve())}
 
 
-def sample(words, chain, **environment):
-    """Return the seconds, the memory and the posterior calls of one run."""
-    measure(f"cosmosis pipelines/{words} runtime.sampler=test", **environment)  # Fills the cache.
-    line = f"cosmosis pipelines/{words} runtime.seed=1 output.filename={chain}"
-    seconds, memory = measure(line, **ONE_CORE, **environment)
-    return seconds, memory, int(re.findall(r"#evaluations=(\d+)", Path(chain).read_text())[-1])
+def sampling(words, chain, **environment):
+    """Fill the cache, and return the command of a whole run."""
+    measure(f"cosmosis pipelines/{words} runtime.sampler=test", **environment)
+    return f"cosmosis pipelines/{words} runtime.seed=1 output.filename={chain}"
 
 
-def row(label, seconds, memory, calls, then, more):
+def calls_of(chain):
+    return re.findall(r"#evaluations=(\d+)", Path(chain).read_text())[-1]
+
+
+def row(label, line, earlier_line, environment, chain=None):
+    """Run the two in turn, short ones several times, so that a drift in speed cancels."""
+    rounds, start = [], time.perf_counter()
+    while len(rounds) < MOST_ROUNDS and time.perf_counter() < start + PATIENCE:
+        ours = measure(line, **ONE_CORE)
+        with chdir("earlier"):
+            then = measure(earlier_line, **ONE_CORE, **environment)[0]
+        rounds.append((*ours, then, then / ours[0]))
+    seconds, memory, then, ratio = np.median(rounds, axis=0)
+    calls, more = (calls_of(Path(folder, chain)) if chain else "" for folder in ("", "earlier"))
     ours = f"{seconds:.1f} | {memory:.0f} | {calls}"
-    print(f"| {label} | {ours} | {then:.1f} | {more} | {then / seconds:.1f} |", flush=True)
+    print(f"| {label} | {ours} | {then:.1f} | {more} | {ratio:.1f} |", flush=True)
 
 
 def run():
     print("| Work | s | MB | Calls | 0.2.0: s | Calls | Times faster |" + "\n|" + " --- |" * 7)
     earlier = lay_out_earlier()
     for number, (label, words) in enumerate(RUNS.items()):
-        seconds, memory, calls = sample(words[0], f"{number}.txt")
+        chain = f"{number}.txt"
         with chdir("earlier"):
-            then, _, more = sample(words[-1], f"{number}.txt", **earlier)
-        row(label, seconds, memory, calls, then, more)
+            line = sampling(words[-1], chain, **earlier)
+        row(label, sampling(words[0], chain), line, earlier, chain)
         if number == 0:
-            reports = []
-            for folder, environment in (os.curdir, {}), ("earlier", earlier):
-                with chdir(folder):
-                    reports.append(
-                        [
-                            measure("barelens report 0.txt -o report", **ONE_CORE, **environment)
-                            for _ in range(2)
-                        ][-1]
-                    )
-            (seconds, memory), (then, _) = reports
-            row("`barelens report` of that", seconds, memory, "", then, "")
+            measure(line := f"barelens report {chain} -o report")
+            with chdir("earlier"):
+                measure(line, **earlier)
+            row("`barelens report` of that", line, line, earlier)
 
 
 def run_new():
     print("| Work | s | MB | Calls | One pyccl process: s | Ratio |" + "\n|" + " --- |" * 6)
     for number, (label, (words, survey)) in enumerate(NEW_RUNS.items()):
-        seconds, memory, calls = sample(words, f"new_{number}.txt")
+        seconds, memory = measure(sampling(words, chain := f"new_{number}.txt"), **ONE_CORE)
         peer = measure(f"python {PEER} {survey}", **ONE_CORE)[0]
-        ours = f"{seconds:.1f} | {memory:.0f} | {calls}"
+        ours = f"{seconds:.1f} | {memory:.0f} | {calls_of(chain)}"
         print(f"| {label} | {ours} | {peer:.1f} | {seconds / peer:.1f} |", flush=True)

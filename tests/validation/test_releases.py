@@ -7,6 +7,8 @@ import pytest
 
 import barelens
 from barelens.framework.launch import run_pipeline
+from barelens.sampling import Prior, sample_posterior
+from barelens.universe.extensions import planck_at
 from helpers import moments
 
 pytestmark = pytest.mark.validation
@@ -48,3 +50,25 @@ def test_a_mod_from_two_releases_is_that_of_the_direct_fit(work, analysis_of):
     assert chain.convergence.converged
     assert abs(mean - direct[0]) < 0.1 * direct[1]
     assert sigma == pytest.approx(direct[1], rel=0.1)
+
+
+@pytest.mark.parametrize("survey", ["des_y3", "hsc_y3", "decade_ngc"])
+def test_the_integral_over_tatt_is_that_of_a_whole_fit_at_every_point(analysis_of, survey):
+    analysis = analysis_of(survey)
+    ranges = analysis.alignment_models[0].as_defaults().ranges()
+    pivot = ranges.pop("z0").start
+    names, priors = (
+        list(ranges),
+        [Prior(each.low, each.high, each.start) for each in ranges.values()],
+    )
+    for level in 0.8, 1.1:
+        universe = planck_at(np.zeros(5)).times(lambda k, z, level=level: level)
+
+        def exact(point, universe=universe):
+            given = dict(zip(names, point, strict=True))
+            return analysis.log_likelihood(universe, given.pop("a"), z0=pivot, **given)
+
+        whole = sample_posterior(lambda x: np.array([*map(exact, x)]), priors, seed=0)
+        error = analysis.log_likelihood(universe) - whole.ln_evidence[0]
+        print(f"RESULT {survey} at {level} of Planck's power: ln L is off by {error:.2f}")
+        assert abs(error) < 0.4

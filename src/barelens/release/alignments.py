@@ -136,33 +136,38 @@ class OpenAlignments:
         """The pivots of one parameter, and their mixing as a function of it."""
         (prior,), fit = self._priors, self._loose_fit(start := self.at([self._priors[0].start]))
         fine = prior.from_normal(ndtri((np.arange(_LINE) + 0.5) / _LINE))[:, None]
-        best = self.at(fine[self._likelihood(fit, start)(fine).argmax()].tolist())
-        pivots, mixing = self._pivots(fit, best, fine)
+        pivots, mixing = self._pivots(fit, fine, self._likelihood(fit, start)(fine))
         return pivots, make_interp_spline(fine[:, 0], mixing, axis=1)
 
-    def _pivots(
-        self, fit: Fit, reference: Alignments, points: Array
-    ) -> tuple[list[Alignments], Array]:
-        """Return the pivots and the mixing of `_Draws`."""
-        steps = self._steps(fit, reference, points)
+    def _pivots(self, fit: Fit, points: Array, ln_weights: Array) -> tuple[list[Alignments], Array]:
+        """Return the pivots and the mixing of `_Draws`, for a weighted sample of the posterior.
+
+        The reference is the point that predicts most nearly the posterior's mean. The best fit
+        would be a worse choice, as it can lie far out along a slope that the data hardly measure.
+        """
+        predicted = self._predict(fit, points)
+        mean = np.average(predicted, 0, np.exp(ln_weights - ln_weights.max()))
+        reference = np.linalg.norm(predicted - mean, axis=1).argmin()
+        steps = predicted - predicted[reference]
         triangle, order = qr(steps.T, mode="r", pivoting=True)
         chosen = order[: max(np.sum(np.abs(triangle.diagonal()) > _TOLERANCE), 1)]
-        pivots = [reference, *map(self.at, points[chosen].tolist())]
+        pivots = list(map(self.at, points[[reference, *chosen]].tolist()))
         return pivots, np.ascontiguousarray(np.linalg.lstsq(steps[chosen].T, steps.T)[0])
 
-    def _steps(self, fit: Fit, reference: Alignments, points: Array) -> Array:
-        """Return the predictions (n, modes) at `points` (n, d), less that of the `reference`."""
-        models = [reference, *map(self.at, points.tolist())]
-        batches = [fit.predict(models[i : i + _BATCH]) for i in range(0, len(models), _BATCH)]
-        return np.asarray(np.vstack(batches)[1:] - batches[0][0])
+    def _predict(self, fit: Fit, points: Array) -> Array:
+        """Return the predictions (n, modes) at `points` (n, d), up to a constant."""
+        models = list(map(self.at, points.tolist()))
+        return np.vstack(
+            [fit.predict(models[i : i + _BATCH]) for i in range(0, len(models), _BATCH)]
+        )
 
     def _likelihood(self, fit: Fit, reference: Alignments) -> Callable[[Array], Array]:
         """Return ln L as a function of points (n, d), given the `fit` at a `reference`."""
         whiten = deflate(fit.changes.T)
-        excess = whiten(fit.excess)
+        excess, origin = whiten(fit.excess), fit.predict([reference])
 
         def log_likelihood(points: Array) -> Array:
-            steps = whiten(self._steps(fit, reference, points).T).T
+            steps = whiten((self._predict(fit, points) - origin).T).T
             return fit.log_likelihood_after(np.vecdot(steps + 2 * excess, steps))
 
         return log_likelihood
@@ -205,7 +210,7 @@ class OpenAlignments:
             ln_weights = posterior.ln_evidence[0] + np.log(counts / count) - ln_like
         kept = np.argsort(-ln_like)[: np.sum(ln_like > ln_like.max() - _DEPTH)]
         inner = len(kept) if len(kept) == len(points) else np.sum(ln_like > ln_like.max() - _RIM)
-        pivots, mixing = self._pivots(fit, self.at(points[kept[0]].tolist()), points[kept])
+        pivots, mixing = self._pivots(fit, points[kept], (ln_weights + ln_like / power)[kept])
         return _Draws(ln_weights[kept], pivots, mixing, int(inner))
 
 
