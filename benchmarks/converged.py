@@ -1,5 +1,6 @@
 """Time to a converged answer beside version 0.2.0: whole processes, one core, warm caches."""
 
+import compileall
 import io
 import re
 import subprocess
@@ -49,6 +50,8 @@ def lay_out_earlier():
     )
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall("earlier", filter="data")
+    for source in "earlier/src", ROOT / "src":  # As pip does, when it installs either.
+        compileall.compile_dir(source, quiet=1)
     return {"PYTHONPATH": str(Path("earlier/src").resolve())}
 
 

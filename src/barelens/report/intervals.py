@@ -10,7 +10,7 @@ QUANTILES = 0.5 + np.array([-TWO_SIGMA, -ONE_SIGMA, 0, ONE_SIGMA, TWO_SIGMA]) / 
 
 def quantiles(draws: Array) -> Array:
     """Return the `QUANTILES` along the first axis: the 95% and 68% limits about the median."""
-    return np.asarray(np.quantile(draws, QUANTILES, axis=0))
+    return np.asarray(np.quantile(np.sort(draws, axis=0), QUANTILES, axis=0))  # Sorted is faster.
 
 
 def upper_limits(draws: Array) -> Array:

@@ -12,8 +12,8 @@ from barelens.sampling.target import Target
 _POPULATION = 2000
 _LAST_POWER = 0.65
 """The population stops at this power of the likelihood, and so holds tails and light peaks."""
-_SWEEPS = 8
-"""Markov steps in each group, after each resampling."""
+_MOST_SWEEPS = 8
+"""Markov steps in each group, after each resampling. A few parameters need fewer."""
 _TOLERABLE, _GOOD = 0.2, 0.85
 """The surrogate's efficiency at which the power may rise, and at which to finish.
 
@@ -42,6 +42,7 @@ class Annealing:
         self._points = np.column_stack(
             [p.from_normal(rng.standard_normal(_POPULATION)) for p in priors]
         )
+        self._sweeps = min(len(priors) + 1, _MOST_SWEEPS)
         self._power, self._ln_like = 0.0, np.zeros(_POPULATION)
         terms = len(guide.variables(self._points[:1].T)) + len(guide.products)
         self._batch = min(max(80, int(terms * guide.thoroughness)), _POPULATION // 3)
@@ -62,7 +63,7 @@ class Annealing:
             polishing += arrived
             for _ in range(2):
                 self._reweigh(_LAST_POWER if passed else self._power)
-                self._move(_SWEEPS)
+                self._move(self._sweeps)
             ready = efficiency > _GOOD or (passed and polishing >= _MOST_POLISHING)
             if self._target.exhausted or (arrived and ready):
                 return True
@@ -70,7 +71,7 @@ class Annealing:
 
     def sample(self) -> Array:
         """Return many points (n, d) of the population, as it moves on."""
-        return np.vstack([self._move(4) for _ in range(12)])
+        return np.vstack([self._move(self._sweeps // 2) for _ in range(12)])
 
     def restart(self, points: Array, ln_weights: Array) -> None:
         """Mix in a weighted sample of the true posterior, so that its heavy points get studied."""
