@@ -126,8 +126,10 @@ class Cells:
         self.distance_shares = geometry.distance_shares(grid.knots[:: 1 + self.comoving])
         """(intervals, distance cells), for the intervals of `Amplitudes.stretch`."""
         self._width = np.log(geometry.k_max / geometry.k_min) / geometry.k_cells
-        self._position = (grid.ln_nu - np.log(geometry.k_min)) / self._width - 0.5
-        self._edges = np.append(-np.inf, np.arange(0.5, geometry.k_cells - 1))[:, None, None]
+        position = (grid.ln_nu - np.log(geometry.k_min)) / self._width - 0.5
+        self._line = np.array([position, np.ones(len(position))])
+        """Each multipole's ln k at r = 1 Mpc, in cells from the centre of the first; and 1."""
+        self._lower_edges = np.arange(geometry.k_cells) - 0.5
 
     def amplitudes(self, vector: Array) -> Amplitudes:
         """Return the amplitudes of a `vector` in the order of the geometry's `names`."""
@@ -160,12 +162,10 @@ class Cells:
             cone.power = cone.power * rows
         return cone
 
-    def _positions(self, cone: Lightcone) -> Array:
-        """Return ln k (planes, multipoles), in cells from the centre of the first."""
-        return np.asarray(self._position - (np.log(cone.distance) / self._width)[:, None])
-
-    def _steepness(self, cone: Lightcone) -> Array:
-        return np.asarray(np.maximum(self._width * cone.distance / cone.thickness, 1.0)[:, None])
+    def _placement(self, cone: Lightcone) -> tuple[Array, Array]:
+        """Return each plane's ln r in cells, and how many of its slabs span one; (planes, 1)."""
+        distance, thickness = cone.distance[:, None], cone.thickness[:, None]
+        return np.log(distance) / self._width, np.maximum(self._width * distance / thickness, 1.0)
 
     def _locate(self, cone: Lightcone) -> tuple[IntArray, Array]:
         """Return, for each plane and multipole, a cell in k and the share that lies in the next.
@@ -173,24 +173,27 @@ class Cells:
         At one multipole a slab spans a range of k = ℓ/r. Sharing it between two cells keeps
         predictions continuous in the distances, and accurate to second order in its thickness.
         """
-        cell, share = bracket(self._positions(cone), self.geometry.k_cells)
+        shift, steepness = self._placement(cone)
+        cell, share = bracket(self._line[0] - shift, self.geometry.k_cells)
         share -= 0.5
-        share *= self._steepness(cone)
+        share *= steepness
         share += 0.5
-        return cell, np.minimum(np.maximum(share, 0.0, out=share), 1.0, out=share)
+        return cell, share.clip(0.0, 1.0, out=share)
 
     def split_in_k(self, cone: Lightcone, values: Array, basis: Array | None = None) -> Array:
-        """Divide `values` (planes, multipoles) as `_locate` does: (k cells, planes, multipoles).
+        """Divide `values` (planes, multipoles) as `_locate` does: (planes, k cells, multipoles).
 
         With a `basis` (multipoles, n), return the product of that and the basis.
         """
-        kind, steepness = values.dtype, self._steepness(cone)
-        # First the part above each cell's lower edge, all in one array that fits the cache.
-        parts = (self._positions(cone) + 0.5 / steepness).astype(kind) - self._edges.astype(kind)
-        parts *= steepness.astype(kind).repeat(values.shape[1], axis=1)
-        parts.clip(0.0, 1.0, out=parts)
-        parts *= values
+        # The share above a cell's lower edge is a straight line in ln ℓ, clipped to [0, 1].
+        shift, steepness = self._placement(cone)
+        lines = np.empty((len(values), len(self._lower_edges), 2), values.dtype)
+        lines[..., 0], lines[..., 1] = steepness, 0.5 - steepness * (shift + self._lower_edges)
+        lines[:, 0] = 0.0, 1.0  # The first cell is open-ended.
+        shares = lines.reshape(-1, 2).dot(self._line.astype(values.dtype))
+        above = shares.clip(0.0, 1.0, out=shares).reshape(len(values), -1, values.shape[1])
+        above *= values[:, None]
         if basis is not None:
-            parts = parts.reshape(-1, len(basis)).dot(basis).reshape(*parts.shape[:2], -1)
-        parts[:-1] -= parts[1:]
-        return np.asarray(parts)
+            above = above.reshape(-1, len(basis)).dot(basis).reshape(*above.shape[:2], -1)
+        above[:, :-1] -= above[:, 1:]
+        return np.asarray(above)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _FAINTEST = 0.1
 """In σ: how far the trials must move a combination of the data, for it to be kept. Keeping
 those down to 0.02σ moves no band by more than 0.02σ."""
 _ROUGH = Smoothness(0.5, k_length=0.7, z_length=0.3)
+_identity = lru_cache(4)(np.eye)
 
 
 class LinearFit(NamedTuple):
@@ -66,7 +68,7 @@ class LinearModel:
         count, both = design.shape[1], np.concatenate([design, self.nuisances], axis=1)
         precision = both.T.dot(both)
         precision.ravel()[flat * (len(precision) + 1) :: len(precision) + 1] += 1
-        covariance = dposv(precision, np.eye(len(precision)))[1]
+        covariance = dposv(precision, _identity(len(precision)))[1]
         gain = covariance.dot(both.T)
         mean, with_level = gain.dot(self.residual), self.level.dot(design).dot(covariance[:count])
         u, own = mean[count:], covariance[:count]

@@ -34,20 +34,23 @@ def limber_operator(model: TwoPointModel, rows: Array) -> tuple[IntArray, Array]
 class _Block(NamedTuple):
     """The combinations of one survey's data."""
 
-    products: IntArray
     pairs: IntArray
+    """That of each Limber product that it needs."""
+    entries: IntArray
+    """(planes, products): where these are in the flattened weights."""
     to_basis: Array
     """(multipoles, basis). Windows are broad, so a few mixes of ℓ hold all that they see."""
     from_basis: Array
     """(basis × products, combinations)."""
 
     @classmethod
-    def of(cls, model: TwoPointModel, rows: Array) -> Self:
+    def of(cls, model: TwoPointModel, rows: Array, planes: IntArray) -> Self:
         products, operator = limber_operator(model, rows)
         to_basis, reduced = column_basis(operator, 1e-13**0.5)
         matrices = to_basis, reduced.swapaxes(1, 2).reshape(len(rows), -1).T
         single: list[Any] = [np.ascontiguousarray(x, dtype=np.float32) for x in matrices]
-        return cls(products, model.limber.products.pair[products], *single)
+        entries = planes[:, None] + len(model.grid.z) * products
+        return cls(model.limber.products.pair[products], entries, *single)
 
 
 class CellResponse:
@@ -59,36 +62,39 @@ class CellResponse:
 
     def __init__(self, cells: Cells, model: TwoPointModel, rows: Array) -> None:
         self._cells, self._model = cells, model
-        self._blocks = [_Block.of(model, rows[own]) for own, _ in diagonal_blocks(rows)]
-        self._to_basis = np.hstack([block.to_basis for block in self._blocks])
-        self._columns = _runs([block.to_basis.shape[1] for block in self._blocks])
-        self._mean_factor = model.calibration_factor(model.observables.calibration.mean)
         # A cell in z holds only a short run of the planes. These arrays list each cell's in turn.
         cell, self._planes = np.nonzero(cells.z_shares.T)
-        self._shares = cells.z_shares[self._planes, cell, None].astype(np.float32)
+        self._shares = cells.z_shares[self._planes, cell, None]
         self._runs = _runs(np.bincount(cell, minlength=cells.geometry.z_cells).tolist())
+        self._blocks = [_Block.of(model, rows[i], self._planes) for i, _ in diagonal_blocks(rows)]
+        self._to_basis = np.hstack([block.to_basis for block in self._blocks])
+        self._columns = _runs([block.to_basis.shape[1] for block in self._blocks])
+        self._mean_factors = self._factors(model.observables.calibration.mean)
         self._split: tuple[Array, list[Array]] | None = None
 
     def __call__(self, cone: Lightcone, weights: Array, calibration: Array | None = None) -> Array:
         """Return (m, cells), given the Limber `weights` of `Spectra`."""
-        factor, parts = self._mean_factor, []
-        if calibration is not None:
-            factor = self._model.calibration_factor(calibration)
-        for block, power in zip(self._blocks, self._power_in_k(cone), strict=True):
-            by_plane = weights.take(block.products, axis=0).T * factor.take(block.pairs)
-            own = by_plane.astype(np.float32).take(self._planes, axis=0) * self._shares
+        factors = self._mean_factors if calibration is None else self._factors(calibration)
+        parts = []
+        for block, power, factor in zip(self._blocks, self._power_in_k(cone), factors, strict=True):
+            own = (weights.take(block.entries) * factor).astype(np.float32)
             spectra = np.empty((len(self._runs), power.shape[1], own.shape[1]), np.float32)
             for run, out in zip(self._runs, spectra, strict=True):
                 power[run].T.dot(own[run], out)
             parts.append(spectra.reshape(-1, len(block.from_basis)).dot(block.from_basis).T)
         return np.concatenate(parts, dtype=float)
 
+    def _factors(self, calibration: Array) -> list[Array]:
+        """Return what multiplies each block's `entries` of the weights."""
+        factor = self._model.calibration_factor(calibration)
+        return [self._shares * factor.take(block.pairs) for block in self._blocks]
+
     def _power_in_k(self, cone: Lightcone) -> list[Array]:
         """Return for each block (`_planes`, k cells × basis). A fixed fiducial's is kept."""
         if self._split is None or self._split[0] is not cone.power:
             split = self._cells.split_in_k(cone, cone.power.astype(np.float32), self._to_basis)
-            each = (split.swapaxes(0, 1)[self._planes, :, own] for own in self._columns)
-            self._split = cone.power, [part.reshape(len(part), -1) for part in each]
+            split = split.take(self._planes, axis=0)
+            self._split = cone.power, [split[..., i].reshape(len(split), -1) for i in self._columns]
         return self._split[1]
 
 
@@ -137,7 +143,7 @@ class AmplitudeModel:
         if stretch is not None:
             cone = cells.lightcone(self.fiducial, Amplitudes(stretch=stretch))
         weights = model.spectra(self.universe, cone, self.alignments(1.0), self.parameters).weights
-        parts, columns = cells.split_in_k(cone, cone.power), []
+        parts, columns = cells.split_in_k(cone, cone.power).swapaxes(0, 1), []
         for shares, part in ((s, p) for s in cells.z_shares.T for p in parts):
             near = shares > 0
             spectra = model.limber.spectra(weights[:, near] * shares[near], part[near])

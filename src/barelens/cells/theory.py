@@ -88,7 +88,7 @@ class AmplitudeTheory:
         gram = np.einsum("mal,mbl->lab", operator, operator, optimize=True)
         response = np.sqrt(np.einsum("ap,lab,bp->pl", limber, gram, limber, optimize=True).clip(0))
         response = response * cone.power + 1e-30
-        power = np.einsum("pz,kpl->zkpl", cells.z_shares, cells.split_in_k(cone, response))
+        power = np.einsum("pz,pkl->zkpl", cells.z_shares, cells.split_in_k(cone, response))
 
         sources = slab_sum(model.two_point.galaxies.shares().sum(axis=0)) + 1e-30
         reach = sources if cells.comoving else cone.thickness * np.cumsum(sources[::-1])[::-1]

@@ -1,5 +1,6 @@
 """Array types, and small tools for functions tabulated on grids."""
 
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -38,13 +39,18 @@ def spline_matrix(nodes: Array, points: Array, *, degree: int = 3) -> Array:
 def interpolate_rows(table: Array, index: IntArray, fraction: Array) -> Array:
     """Blend ``table[i, index[i, j]]`` toward its right-hand neighbour by ``fraction[i, j]``."""
     flat = table.ravel()
-    index = index + np.arange(0, table.size, table.shape[1])[:, None]
+    index = index + _row_starts(table.shape[1], index.shape)
     left = flat.take(index)
     blend = flat[1:].take(index)
     blend -= left
     blend *= fraction
     blend += left
     return blend
+
+
+@lru_cache(8)
+def _row_starts(width: int, shape: tuple[int, int]) -> IntArray:
+    return np.asarray(width * np.indices(shape)[0])
 
 
 def bracket(position: Array, size: int) -> tuple[IntArray, Array]:

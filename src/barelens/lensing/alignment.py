@@ -52,8 +52,6 @@ class Alignment(NamedTuple):
         return np.array([linear, self.bias_ta * linear, torque])
 
     def _evolved(self, amplitude: float, slope: float, z: Array) -> Array:
-        if not slope:
-            return np.full(len(z), float(amplitude))
         return np.asarray((1 + z) ** slope * (amplitude / (1 + self.z0) ** slope))
 
 

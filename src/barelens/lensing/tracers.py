@@ -95,12 +95,7 @@ def cmb_convergence(name: str = "cmb", survey: str = "") -> Tracer:
 def lensing_efficiency(shares: Array, source_inverse: Array, plane_inverse: Array) -> Array:
     """Return Σ n F of Taylor et al., Eq. 4-5, as (bins, planes).
 
-    F = 1/r − 1/r′ for a source behind the lens, and 0 otherwise. So two running sums over the
-    sources, sorted from the farthest, serve every plane.
+    F = 1/r − 1/r′ for a source behind the lens, and 0 otherwise. The sources are in any order.
     """
-    order = source_inverse.argsort(kind="stable")
-    inverse = source_inverse.take(order)
-    sums = np.zeros((len(shares), len(order) + 1), dtype=complex)  # Both for the cost of one.
-    (shares.take(order, axis=1) * (1 + 1j * inverse)).cumsum(axis=1, out=sums[:, 1:])
-    behind = sums.take(inverse.searchsorted(plane_inverse), axis=1)
-    return np.asarray(behind.real * plane_inverse - behind.imag)
+    gaps = plane_inverse[:, None] - source_inverse
+    return np.asarray(shares.dot(gaps.clip(0.0, np.inf, out=gaps).T))

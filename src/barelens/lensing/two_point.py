@@ -86,7 +86,8 @@ class TwoPointModel:
         self.bin_root = covariance_root(self.bin_prior.covariance)
         """(changes, parameters): the step behind each of a prediction's first `changes`."""
         by_kind = self.bin_root.reshape(-1, len(free), count)[:, free.any(axis=1)]
-        self._by_bin = by_kind[:, :, ends].reshape(len(by_kind), len(copies) - 1, ends.shape[1])
+        by_bin = by_kind[:, :, ends].reshape(len(by_kind), len(copies) - 1, ends.shape[1])
+        self._by_bin = by_bin.swapaxes(0, 1).copy()
         calibration = observables.calibration.padded(0, count - len(observables.calibration.mean))
         relative = covariance_root(calibration.covariance) / (1 + calibration.mean)
         self._by_calibration = relative[:, ends].sum(axis=1)
@@ -206,7 +207,7 @@ class TwoPointModel:
         points *= factor
         changes = self._by_calibration * points[0]
         if self._slopes:
-            changes = np.concatenate([(self._by_bin * points[1:]).sum(axis=1), changes])
+            changes = np.concatenate([(self._by_bin * points[1:, None]).sum(axis=0), changes])
         if (added := self._mean_psf if psf is None else self.psf_terms(psf)) is not None:
             points[0] += added
             loops = added if loops is None else loops + added

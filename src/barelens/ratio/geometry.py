@@ -67,13 +67,14 @@ class Geometry:
         calibration
             m of each source bin, which multiplies its shear by 1 + m.
         """
-        near = inverse_distance(chi, curvature)
-        galaxies = lensing_efficiency(self.sources.shares(source_shift), near, near)
+        lenses, inverse = self.lenses.shares(lens_shift), inverse_distance(chi, curvature)
+        near = inverse[own := lenses.any(axis=0)]
+        galaxies = lensing_efficiency(self.sources.shares(source_shift), inverse, near)
         if calibration is not None:
             galaxies *= 1 + calibration[:, None]
         efficiency = np.vstack([galaxies, near - inverse_distance(np.array(chi_star), curvature)])
         weight = (1 + self.z) * transverse_distance(chi, curvature) ** self.beta
-        strength = (self.lenses.shares(lens_shift) * weight) @ efficiency.T
+        strength = (lenses * weight)[:, own] @ efficiency.T
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = strength[self._lens, self._numerator] / strength[self._lens, self._denominator]
         return np.asarray(ratios)
