@@ -28,6 +28,8 @@ NAUTILUS = {
 
 
 ALIGNMENT = "intrinsic_alignment_parameters"
+CORNERS = {"alpha2": (-4.0, -1.0), "a2": (0.0, 4.0)}
+"""Each holds under 1% of DECADE's posterior, and can differ by half between runs of nautilus."""
 
 
 def differences(ours, reference, inside=lambda chain: 1):
@@ -46,19 +48,25 @@ def differences(ours, reference, inside=lambda chain: 1):
     )
 
 
+def in_corner(chain, name):
+    return np.digitize(chain.values(ALIGNMENT, name), CORNERS[name]) == 1
+
+
 def in_bulk(chain):
-    """Leave out the thin tail of DECADE's posterior, of which nautilus finds only a part."""
-    return chain.values(ALIGNMENT, "alpha2") > -1
+    return ~(in_corner(chain, "alpha2") | in_corner(chain, "a2"))
 
 
-def test_the_thin_tail_of_decade_has_the_weight_that_nautilus_gives_it_alone(work):
-    options = OPTIONS["residuals"] | {"runtime.seed": 1}
+@pytest.mark.parametrize("name", CORNERS)
+def test_the_light_corners_of_decade_have_the_weight_that_nautilus_gives_them_alone(work, name):
+    options, (low, high) = OPTIONS["residuals"] | {"runtime.seed": 1}, CORNERS[name]
     ours = run_pipeline("residuals", "ours.txt", options | {"autoemcee.effective_samples": 6000})
-    values = {f"{ALIGNMENT}.alpha2": "-4.0 -2.0 -1.0", f"{ALIGNMENT}.z0": 0.62}
+    values = {f"{ALIGNMENT}.{name}": f"{low} {(low + high) / 2} {high}", f"{ALIGNMENT}.z0": 0.62}
     settings = {"nautilus.n_live": 600, "nautilus.n_networks": 2, "nautilus.n_eff": 400}
-    tail = run_pipeline("residuals", "tail.txt", options | NAUTILUS | settings, values)
-    share = 3 / 8 * np.exp(tail.ln_evidence[0] - ours.ln_evidence[0])
-    assert np.average(~in_bulk(ours), weights=ours.weights) == pytest.approx(share, rel=0.35)
+    alone = run_pipeline("residuals", "alone.txt", options | NAUTILUS | settings, values)
+    share = (high - low) / 8 * np.exp(alone.ln_evidence[0] - ours.ln_evidence[0])
+    found = np.average(in_corner(ours, name), weights=ours.weights)
+    print(f"RESULT {low} < {name} < {high}: {found:.2%} of the weight; alone, {share:.2%}")
+    assert found == pytest.approx(share, rel=0.35)
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
