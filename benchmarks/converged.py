@@ -6,6 +6,7 @@ import re
 import subprocess
 import tarfile
 import time
+from collections import deque
 from contextlib import chdir
 from pathlib import Path
 
@@ -62,7 +63,9 @@ def sampling(words, chain, **environment):
 
 
 def calls_of(chain):
-    return re.findall(r"#evaluations=(\d+)", Path(chain).read_text())[-1]
+    """Keep only the last lines, as the peak memory of later children starts at this process's."""
+    with Path(chain).open() as lines:
+        return re.findall(r"#evaluations=(\d+)", "".join(deque(lines, 20)))[-1]
 
 
 def row(label, line, earlier_line, environment, chain=None):
