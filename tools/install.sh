@@ -46,3 +46,5 @@ if [ ! -d "$venv/conda-meta" ]; then
     "$venv/bin/python" -m pip install --quiet mpich
 fi
 "$venv/bin/python" -m pip install --quiet --editable '.[dev]'
+# pip compiles every package but an editable one, and Python may be set not to.
+"$venv/bin/python" -m compileall -q src

@@ -1,6 +1,5 @@
 """The Gaussian likelihood, and its corrections for a covariance estimated from simulations."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -198,7 +197,7 @@ def marginalise(residual: Array, columns: Array) -> tuple[float, float]:
         root = _root_plus_one(columns.T.dot(columns))
         solved = dtrtrs(root, residual.dot(columns), lower=True)[0]
         chi2 = residual.dot(residual) - solved.dot(solved)
-    return float(chi2), 2 * sum(map(math.log, root.diagonal().tolist()))
+    return float(chi2), 2 * float(np.log(root.diagonal()).sum())
 
 
 def marginal_products(rows: Array, count: int) -> Array:
