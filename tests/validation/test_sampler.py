@@ -53,7 +53,8 @@ def in_corner(chain, name):
 
 
 def in_bulk(chain):
-    return ~(in_corner(chain, "alpha2") | in_corner(chain, "a2"))
+    """Leave out the thin tail in alpha2, of which this run of nautilus finds only a part."""
+    return ~in_corner(chain, "alpha2")
 
 
 @pytest.mark.parametrize("name", CORNERS)

@@ -72,6 +72,8 @@ class Mixing(NamedTuple):
     spectra: range
     matrices: list[Array]
     """For each factor in ℓ: (planes, effective spectra, spectra)."""
+    bases: list[Array]
+    """If the sum has a basis, that times each factor: (spectra, multipoles, n)."""
     by_bin: list[Array]
     """If amplitudes differ by bin, for each group: (products, models, 1)."""
 
@@ -152,7 +154,10 @@ class ShapeSum:
                 by_bin.append(
                     factors[products.second] * (factors[products.first] if left.fields else 1)
                 )
-        return Mixing(len(models), spectra, matrices, by_bin)
+        bases = []
+        if self._basis is not None:
+            bases = [self._basis[_MODES[spectra]] * np.frombuffer(f)[:, None] for f in self._groups]
+        return Mixing(len(models), spectra, matrices, bases, by_bin)
 
     def __call__(
         self, cone: Lightcone, sources: Sources, plain: Kernels, mixing: Mixing, power: Array
@@ -172,11 +177,9 @@ class ShapeSum:
         planes = len(cone.distance) - shapes.total.any(axis=0)[::-1].argmax()
         shape = -1, mixing.size, (power if self._basis is None else self._basis).shape[2]
         result = np.zeros((len(self._tables), self._count, *shape[1:]))
-        for (key, groups), matrix in zip(self._groups.items(), mixing.matrices, strict=True):
-            own, ell_factor = power[:, :planes], np.frombuffer(key)
-            if self._basis is not None:
-                own = own @ (self._basis * ell_factor[:, None]).take(_MODES[mixing.spectra], axis=0)
-            effective = matrix[:planes] @ own.swapaxes(0, 1)
+        for i, (ell_factor, groups) in enumerate(self._groups.items()):
+            own = power[:, :planes] @ mixing.bases[i] if mixing.bases else power[:, :planes]
+            effective = mixing.matrices[i][:planes] @ own.swapaxes(0, 1)
             spectra = iter(effective.reshape(planes, -1, shape[1] * shape[2]).swapaxes(0, 1))
             for left, _, products in groups:
                 weights = products.weights(cone, sources, shapes if left.fields else plain, shapes)
@@ -185,8 +188,8 @@ class ShapeSum:
                     weights = products.by_pair(weights)
                 for mode in result[: 1 + bool(left.fields)]:
                     parts = (weights[:, :planes] @ next(spectra)).reshape(shape)
-                    if self._basis is None:
-                        parts *= ell_factor
+                    if not mixing.bases:
+                        parts *= np.frombuffer(ell_factor)
                     if factors is not None:
                         parts = products.by_pair(parts * factors)
                     mode[products.pairs] += parts
